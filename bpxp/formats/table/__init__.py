@@ -1,0 +1,120 @@
+"""Read a table as a person saved it: text, a workbook, Parquet or a .mat file.
+
+A source becomes a grid of cells, `layout` finds the names and the data in it, and `columns` gives
+each column its type.
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .columns import convert_all
+from .layout import find_table
+from .matfile import list_variables, read_mat
+from .reading import Reading
+from .sources import read_parquet, read_text, read_workbook
+
+__all__ = ["column_types", "list_variables", "read_table", "source_rows"]
+
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    variables: str | Iterable[str] = (),
+    header: int | None = None,
+    first_row: int | None = None,
+    footer: int | None = None,
+    transpose: bool | None = None,
+    date_order: str | None = None,
+    blanks: str | Iterable[str] = (),
+    text: str | Iterable[str] = (),
+    numbers: str | Iterable[str] = (),
+    types: Mapping[str, str | Sequence[str]] | None = None,
+) -> pd.DataFrame:
+    """Read a table into columns of numbers, booleans, dates and text, one row for each sample.
+
+    What is left out is worked out from the file and reported in ``frame.attrs["notes"]``. Where a
+    file can be read in two ways, a ValueError names the cell and the keyword that settles it.
+
+    Parameters
+    ----------
+    encoding, separator : of a text file, such as "gbk" and ";" (or "tab", or "space").
+    decimal : "." or ",".
+    sheet : a workbook's sheet, by name or by number from 1.
+    variables : the variables of a .mat file. A matrix P gives columns P1, P2, ...
+    header : the row of column names, from 1 as a spreadsheet counts; 0 if there is none.
+    first_row : the row where the data start.
+    footer : how many rows at the end, not counting empty ones, are not data.
+    transpose : whether samples are in columns.
+    date_order : "dmy" or "mdy", for dates such as 01/02/2024.
+    blanks : more words that mean a missing value.
+    text : columns to keep as they are written, less surrounding spaces.
+    numbers : columns to read as numbers, leading zeros or not.
+    types : `column_types` of another table, to read this one alike. It may name absent columns.
+    """
+    path = Path(path).expanduser()
+    suffix, variables = path.suffix.lower(), _names(variables)
+    is_grid = suffix not in (".mat", ".parquet", ".pq")
+    for applies, options in [
+        (is_grid and suffix not in WORKBOOKS, {"encoding": encoding, "separator": separator}),
+        (is_grid, {"header": header, "first_row": first_row, "footer": footer}),
+        (is_grid or suffix == ".mat", {"transpose": transpose}),
+        (suffix in WORKBOOKS, {"sheet": sheet}),
+        (suffix == ".mat", {"variables": variables or None}),
+    ]:
+        for name, value in options.items():
+            if value is not None and not applies:
+                raise ValueError(f"{name}= does not apply to a file like {path.name}; omit it.")
+    if not path.stat().st_size:
+        raise ValueError(f"{path.name} is empty; save or export it again.")
+
+    reading, attrs = Reading(decimal, date_order, _names(blanks)), {}
+    if suffix == ".mat":
+        table, attrs["variables"] = read_mat(path, variables, transpose, reading)
+    elif not is_grid:
+        table = read_parquet(path, reading)
+    else:
+        if suffix in WORKBOOKS:
+            grid = read_workbook(path, sheet, reading)
+        else:
+            grid = read_text(path, encoding, separator, reading)
+        table = find_table(grid, header, first_row, footer, transpose, reading)
+    if not table.num_rows:
+        raise ValueError(f"{path.name} has no rows of data; save it again with its values.")
+
+    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
+    frame = convert_all(table, declared, types or {}, reading)
+    # Runs of row numbers, in a string: pandas copies and compares attrs at every operation.
+    starts = np.flatnonzero(np.diff(reading.rows, prepend=-1) != 1)
+    runs = zip(reading.rows[starts], np.diff(starts, append=len(frame)), strict=True)
+    frame.attrs = {"notes": reading.notes, "rows": " ".join(f"{a}+{n}" for a, n in runs), **attrs}
+    return frame
+
+
+def source_rows(frame: pd.DataFrame) -> np.ndarray:
+    """The file's row number for each row of a frame from `read_table`, or of a selection of it."""
+    runs = (map(int, run.split("+")) for run in frame.attrs["rows"].split())
+    return np.concatenate([np.arange(first, first + n) for first, n in runs])[frame.index]
+
+
+def column_types(frame: pd.DataFrame) -> dict[str, str | list[str]]:
+    """Each column's "number", "boolean", "date" or list of categories, for ``types=``."""
+    kinds = {"i": "number", "f": "number", "b": "boolean", "M": "date"}
+    return {
+        name: kinds.get(column.dtype.kind) or column.dropna().unique().tolist()
+        for name, column in frame.items()
+        if column.notna().any()
+    }
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]

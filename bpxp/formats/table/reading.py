@@ -1,0 +1,94 @@
+"""What the stages of reading share: settings, notes, and how values are spelled."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+# Case-folded. The weak ones are blanks among numbers and dates, but can be real categories.
+BLANKS = {"", "?", "？", "n/a", "n.a.", "nan", "null", "<na>", "\\n", "#n/a", "#div/0!", "#value!"}
+BLANKS |= {"#ref!", "#name?", "#num!", "#null!"}
+WEAK_BLANKS = {"na", "none", "nat", "-", "--", "–", "—", "."}
+
+# These patterns run in both Python's re and Arrow's RE2.
+DIGITS = {
+    ".": r"(?:(?:\d+|[1-9]\d{0,2}(?:[, '’]\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?",
+    ",": r"(?:(?:\d+|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?|,\d+)(?:[eE][-+]?\d+)?",
+}
+NUMBER = rf"[-+−]?(?:{DIGITS['.']}|{DIGITS[',']})"
+CURRENCY = "[$€£¥₹]"
+UNIT = r"[^-+\d\s.,:;/_()][^\d\s]{0,7}[23]?"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    r"(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d[-.]\d\d[-.]\d\d|\d\d?[- ]{MONTH}[- ]\d\d(?:\d\d)?|{MONTH} \d\d?,? \d{{4}})"
+    r"(?:(?:T|,? +)\d\d?:\d\d.*)?"
+)
+
+
+@dataclass
+class Reading:
+    """One call's settings, and what it has found so far."""
+
+    decimal: str | None
+    date_order: str | None
+    blanks: list[str]
+    separator: str | None = None  # None for a source that is not text
+    likely_decimal: str | None = "."  # None when the file gives no clue
+    rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # each row's number in the file
+    axis: str = "row"  # what those numbers count
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal={self.decimal!r} is not a decimal mark; give '.' or ','.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise ValueError(f"date_order={self.date_order!r} is unknown; give 'dmy' or 'mdy'.")
+        self.blanks = [fold(word) for word in self.blanks]
+
+    def find_decimal(self, cells: Iterable[str]) -> None:
+        """Take the decimal mark that more of the cells need."""
+        marked = [cell.strip("-+−% ") for cell in cells if "." in cell or "," in cell]
+        point, comma = ({c for c in marked if re.fullmatch(DIGITS[m], fold(c))} for m in ".,")
+        if self.decimal or len(point) != len(comma):
+            self.likely_decimal = self.decimal or ("." if len(point) > len(comma) else ",")
+        elif any("," in cell or self.separator == ";" for cell in point):
+            self.likely_decimal = None
+        if self.likely_decimal == ",":
+            self.notes.append("The decimal mark is a comma.")
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def clean_names(names: Iterable[str], reading: Reading) -> list[str]:
+    """Names on one line and all different; an unnamed third column is column3."""
+    seen: dict[str, None] = {}
+    for position, written in enumerate(names, 1):
+        name = stem = " ".join(unicodedata.normalize("NFC", written).split()) or f"column{position}"
+        while name in seen:
+            name += f"_{position}"
+        if name != stem:
+            reading.notes.append(f"Column {position} repeats the name {stem!r}, so it is {name!r}.")
+        seen[name] = None
+    return list(seen)
+
+
+@contextmanager
+def damaged(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a parser's complaint into a sentence."""
+    try:
+        yield
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
+        raise
+    except (OSError, *errors) as error:
+        raise ValueError(
+            f"{path.name} is damaged, locked or not a {path.suffix} file ({error}); "
+            "save it again, or correct its extension."
+        ) from error

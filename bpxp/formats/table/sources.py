@@ -1,0 +1,199 @@
+"""Text files and workbooks as grids of strings, and Parquet files as they are.
+
+A grid is an Arrow table with a row for every row of the file. A null is a field that a short line
+does not have.
+"""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from python_calamine import CalamineError
+
+from .reading import NUMBER, Reading, clean_names, damaged
+
+DECOMPRESS: dict[str, Any] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
+ENCODINGS = ["utf_32", "utf_16", "gb2312", "cp1252", "gb18030", "cp1251"]
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+
+
+def read_text(path: Path, encoding: str | None, sep: str | None, reading: Reading) -> pa.Table:
+    with damaged(path, EOFError, zlib.error, lzma.LZMAError):
+        data = DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
+    text = _decode(data, encoding, reading)
+    for old, new in [("\0", ""), ("\r\n", "\n"), ("\r", "\n")]:
+        text = text.replace(old, new) if old[0] in text else text
+    sep = {"tab": "\t", "\\t": "\t", "space": " "}.get(sep or "", sep)
+    if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's convention
+        sep, text = sep or hint[1], text[hint.end() - 1 :]
+    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\n\r'):
+        raise ValueError(f"separator={sep!r} is not usable; give one character, 'tab' or 'space'.")
+    lines = [line for line in text[:500_000].split("\n")[:200] if line.strip()]
+    reading.separator = sep = sep or _find_separator(lines)
+    try:
+        grid = _split(text, sep, _usual_width(lines, sep)[0])
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise ValueError(f"{path.name} cannot be split ({error}); check its quotes.") from error
+    if grid.num_columns > 1:
+        reading.notes.append(f"Columns are separated by {SEPARATORS.get(sep, repr(sep))}.")
+    step = 1 + len(grid) * grid.num_columns // 5000
+    sample = grid.take(np.arange(len(grid) - 1, -1, -step))
+    reading.find_decimal(cell for column in sample for cell in column.to_pylist() if cell)
+    return grid
+
+
+def _decode(data: bytes, encoding: str | None, reading: Reading) -> str:
+    try:
+        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        if encoding:
+            raise ValueError(f"encoding={encoding!r} fails ({error}); give another.") from error
+    # A table has too few words to tell its language, so take the commonest encoding that fits.
+    western = not re.search(rb"[\x80-\xff]{3}", data[:100_000])  # accents come singly
+    usual = [name for name in ENCODINGS if western or name != "cp1252"]
+    fits = charset_normalizer.from_bytes(data, cp_isolation=usual)
+    for encoding in usual:
+        if any(encoding in match.could_be_from_charset for match in fits):
+            reading.notes.append(f"The encoding seems to be {encoding}.")
+            return _decode(data, encoding, reading)
+    raise ValueError("The file is not text in a usual encoding; name one with encoding=.")
+
+
+def _fields(line: str, sep: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if sep == " " else line
+    return next(csv.reader([line[:100_000]], delimiter=sep, skipinitialspace=True), [])
+
+
+def _usual_width(lines: list[str], sep: str) -> tuple[int, float]:
+    """The most common number of fields, and the share of the lines that have it."""
+    counts = Counter(len(_fields(line, sep)) for line in reversed(lines or [sep]))
+    width, count = counts.most_common(1)[0]
+    return width, count / counts.total()
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that splits most lines alike. Spaces count only between numbers, or last."""
+    lines = [line for line in lines if line[0] not in "#%`"] or lines
+    width, share = {}, {}
+    for sep in SEPARATORS:
+        width[sep], share[sep] = _usual_width(lines, sep)
+        if width[sep] == 1:
+            share[sep] = sum(sep in line.strip() for line in lines) / (2 * len(lines) + 1)
+    best = max("\t;|,", key=share.__getitem__)
+    words = " ".join(lines[len(lines) // 2 :]).split()[:2000]
+    numeric = [bool(re.fullmatch(NUMBER, word)) for word in words]
+    if width[" "] > 1 and all(numeric):
+        return "\t" if width["\t"] >= width[" "] and share["\t"] >= share[" "] else " "
+    if width[best] == 1 and width[" "] > 1 and any(numeric):
+        return " "
+    return best if share[best] else ","
+
+
+def _split(text: str, sep: str, width: int) -> pa.Table:
+    """Arrow splits the lines of the usual width, and the csv module any others."""
+    if sep == " ":
+        lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+        if '"' in text:
+            return _grid([_fields(line, sep) for line in lines.to_pylist()])
+        return _grid(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)))
+    if '"' in text and f'{sep} "' in text:
+        return _grid(list(csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True)))
+    odd: dict[int, list[str]] = {}
+
+    def set_aside(row: pa.csv.InvalidRow) -> str:
+        odd[row.number - 1] = next(csv.reader([row.text], delimiter=sep))
+        return "skip"
+
+    names = [str(j) for j in range(width)]
+    grid = pa.csv.read_csv(
+        pa.BufferReader((text if text.endswith("\n") else text + "\n").encode()),
+        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+        pa.csv.ParseOptions(
+            delimiter=sep,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    if odd:
+        usual = np.delete(np.arange(len(grid) + len(odd)), list(odd))
+        grid = pa.concat_tables([grid, _grid(list(odd.values()))], promote_options="default")
+        grid = grid.take(np.argsort(np.r_[usual, list(odd)], kind="stable"))
+    if '"' in text:  # a quote left open swallows the rows that follow it
+        for column in grid:
+            long = pc.indices_nonzero(pc.match_substring(column, "\n"))
+            for row, cell in zip(long.to_pylist(), column.take(long).to_pylist(), strict=True):
+                if cell.count(sep) >= max(width - 1, 1) and text.count('"') % 2:
+                    raise ValueError(f"Row {row + 1} opens a quote that is not closed; close it.")
+    return grid
+
+
+def _grid(rows: list[list[str]] | pa.Array) -> pa.Table:
+    lists = pa.array(rows, pa.list_(pa.string())) if isinstance(rows, list) else rows
+    offsets, cells = lists.offsets.to_numpy(), lists.values
+    lengths = np.diff(offsets)
+    width = range(lengths.max(initial=0))
+    return pa.table(
+        {str(j): cells.take(pa.array(offsets[:-1] + j, mask=lengths <= j)) for j in width}
+    )
+
+
+def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.Table:
+    """The named sheet, or else the first that holds a table rather than a few notes."""
+    with damaged(path, CalamineError), pd.ExcelFile(path, engine="calamine") as workbook:
+        names = candidates = workbook.sheet_names
+        if sheet is not None:
+            candidates = [name for name in names if name == sheet] or [
+                name for i, name in enumerate(names, 1) if str(sheet) in (str(i), name)
+            ]
+            if not candidates:
+                raise ValueError(f"{path.name} has no sheet {sheet!r}; choose one of {names}.")
+        best = (-1, "", [[""]])
+        for name in candidates:
+            rows = workbook.book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
+            size = sum(cell != "" for row in rows[:100] for cell in row)
+            if size > 3 * best[0] and best[0] < 50:
+                best = (size, name, rows)
+            if best[0] >= 50:
+                break
+    _, name, rows = best
+    if len(names) > 1:
+        reading.notes.append(f"Read sheet {name!r}, of {', '.join(map(repr, names))}.")
+    reading.find_decimal({cell for row in rows for cell in row if isinstance(cell, str)})
+    mark = reading.likely_decimal or "."
+
+    def spell(cell: object) -> str:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", mark)
+        return str(cell)
+
+    return _grid([[spell(cell) for cell in row] for row in rows])
+
+
+def read_parquet(path: Path, reading: Reading) -> pa.Table:
+    with damaged(path, pa.ArrowException):
+        frame = pd.read_parquet(path)
+    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    frame.columns = clean_names(map(str, frame.columns), reading)
+    reading.rows = np.arange(1, len(frame) + 1)
+    return pa.Table.from_pandas(frame)
