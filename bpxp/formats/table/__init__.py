@@ -10,12 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from .columns import convert_all
+from .bulk import read_bulk
+from .columns import Kinds, convert_all
 from .layout import find_table
 from .matfile import list_variables, read_mat
 from .reading import Reading
-from .sources import read_parquet, read_text, read_workbook
+from .sources import load, read_parquet, read_text, read_workbook
 
 __all__ = ["column_types", "list_variables", "read_table", "source_rows"]
 
@@ -64,13 +66,14 @@ def read_table(
     path = Path(path).expanduser()
     suffix, variables = path.suffix.lower(), _names(variables)
     is_grid = suffix not in (".mat", ".parquet", ".pq")
-    for applies, options in [
+    scopes: list[tuple[bool, dict[str, object]]] = [
         (is_grid and suffix not in WORKBOOKS, {"encoding": encoding, "separator": separator}),
         (is_grid, {"header": header, "first_row": first_row, "footer": footer}),
         (is_grid or suffix == ".mat", {"transpose": transpose}),
         (suffix in WORKBOOKS, {"sheet": sheet}),
         (suffix == ".mat", {"variables": variables or None}),
-    ]:
+    ]
+    for applies, options in scopes:
         for name, value in options.items():
             if value is not None and not applies:
                 raise ValueError(f"{name}= does not apply to a file like {path.name}; omit it.")
@@ -78,21 +81,29 @@ def read_table(
         raise ValueError(f"{path.name} is empty; save or export it again.")
 
     reading, attrs = Reading(decimal, date_order, _names(blanks)), {}
+    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
+    kinds = Kinds(declared, types or {})
+
+    def from_grid(grid: pa.Table, reading: Reading) -> pa.Table:
+        return find_table(grid, header, first_row, footer, transpose, reading)
+
+    def from_text(data: bytes, reading: Reading) -> pa.Table:
+        return from_grid(read_text(data, encoding, separator, reading), reading)
+
     if suffix == ".mat":
         table, attrs["variables"] = read_mat(path, variables, transpose, reading)
     elif not is_grid:
         table = read_parquet(path, reading)
+    elif suffix in WORKBOOKS:
+        table = from_grid(read_workbook(path, sheet, reading), reading)
     else:
-        if suffix in WORKBOOKS:
-            grid = read_workbook(path, sheet, reading)
-        else:
-            grid = read_text(path, encoding, separator, reading)
-        table = find_table(grid, header, first_row, footer, transpose, reading)
+        data = load(path)
+        bulk = None if encoding else read_bulk(data, from_text, kinds, reading)
+        table, reading = bulk or (from_text(data[:], reading), reading)
     if not table.num_rows:
         raise ValueError(f"{path.name} has no rows of data; save it again with its values.")
 
-    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
-    frame = convert_all(table, declared, types or {}, reading)
+    frame = convert_all(table, kinds, reading)
     # Runs of row numbers, in a string: pandas copies and compares attrs at every operation.
     starts = np.flatnonzero(np.diff(reading.rows, prepend=-1) != 1)
     runs = zip(reading.rows[starts], np.diff(starts, append=len(frame)), strict=True)

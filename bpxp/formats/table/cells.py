@@ -22,14 +22,16 @@ SIGNS = {  # (5) and 5- are -5; a currency goes behind, like any unit
 }
 
 
-def whole_if_possible(values: np.ndarray) -> np.ndarray:
-    """Integers if all are whole, so that 12 and 12.0 read alike."""
-    if (
-        values.dtype.kind == "f"
-        and not ((values == np.rint(values)) & (abs(values) < 2.0**53)).all()
-    ):
-        return values.astype(np.float64)
-    return values.astype(np.int64 if values.max() < 2**63 else np.float64)
+def tidy(values: np.ndarray, reading: Reading) -> np.ndarray:
+    """Blank out codes such as -999. Give integers if all are whole, so 12 and 12.0 read alike."""
+    if reading.blanks:
+        coded = np.isin(values, pd.to_numeric(reading.blanks, errors="coerce"))
+        values = np.where(coded, np.nan, values) if coded.any() else values
+    if values.dtype.kind == "f":
+        whole = all(((v == np.rint(v)) & (abs(v) < 2.0**53)).all() for v in (values[:99], values))
+    else:
+        whole = values.dtype != np.uint64 or values.max() < 2**63
+    return np.require(values, np.int64 if whole else np.float64, "W")
 
 
 def _replace(cells: pd.Series, replacements: dict[str, str]) -> pd.Series:
@@ -81,7 +83,7 @@ class Cells:
             return True
         if fits.sum() <= 10 and n_other >= max(5, n_fit / 4, 3 * others.sum()):  # 2, 4, more
             return False
-        return n_fit >= n_other or fits.sum() > 3 * others.sum()
+        return bool(n_fit >= n_other or fits.sum() > 3 * others.sum())
 
     def require(self, fits: np.ndarray, what: str) -> None:
         if (wrong := ~fits & ~self.blank).any():
@@ -94,7 +96,9 @@ class Cells:
     def are_codes(self) -> bool:
         """Whether these are IDs such as 007."""
         padded = self.matching(r"0\d+")
-        return padded.any() and (self.matching(r"\d+")[~self.blank].all() or self.mostly(padded))
+        return bool(padded.any()) and (
+            bool(self.matching(r"\d+")[~self.blank].all()) or self.mostly(padded)
+        )
 
     def numbers(self) -> np.ndarray | None:
         numeric = self.mostly(self.matching(AMOUNT))
@@ -118,7 +122,7 @@ class Cells:
         self.require(np.isfinite(values), "a finite number")
         if unit:
             self.note(f"numbers are in {unit}" + ", so 50% is 0.5" * (unit == "%"))
-        return whole_if_possible(values / (100 if unit == "%" else 1))[self.codes]
+        return tidy(values / (100 if unit == "%" else 1), self.reading)[self.codes]
 
     def decimal_mark(self, fits: dict[str, np.ndarray], cells: pd.Series) -> str:
         """The mark that more of these cells need, or else the file's."""

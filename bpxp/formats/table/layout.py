@@ -67,13 +67,12 @@ def find_table(
     else:
         names = [column[top].as_py() for column in grid]
         notes.append(f"The names are in {axis} {rows[top]}.")
-    for skipped, place in [
-        (np.setdiff1d(range(start), [top]), "above"),
-        (range(stop, len(grid)), "below"),
-    ]:
-        if len(skipped):
-            numbers = ", ".join(map(str, rows[skipped][:8])) + (", ..." if len(skipped) > 8 else "")
-            notes.append(f"Left out {axis}{'s' * (len(skipped) > 1)} {numbers}, {place} the data.")
+    if above := [str(rows[i]) for i in range(start) if i != top]:
+        listed = ", ".join(above if len(above) < 9 else [above[0], "...", above[-1]])
+        notes.append(f"Left out {axis}{'s' * (len(above) > 1)} {listed}, above the data.")
+    if below := len(grid) - stop:
+        label = next(cell for column in grid if (cell := column[stop].as_py()))
+        notes.append(f"Left out {below} {axis}{'s' * (below > 1)} below the data, from {label!r}.")
     reading.rows = rows[start:stop]
     return _named(grid[start:stop], names, top is not None, reading)
 
@@ -175,7 +174,9 @@ def _find_header(
             f"header={rows[top]} or header=0, or transpose=True if samples are in columns."
         )
     # A header may leave most columns unnamed, or be Na, for sodium.
-    named = (i for i in reversed(above) if words[i] > 1 or "na" in cells[i])
+    named = (
+        i for i in reversed(above) if words[i] >= usual / 2 or words[i] > 1 or "na" in cells[i]
+    )
     return next((i for i in named if not values[i]), None)
 
 

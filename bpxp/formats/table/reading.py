@@ -83,11 +83,12 @@ def clean_names(names: Iterable[str], reading: Reading) -> list[str]:
 @contextmanager
 def damaged(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn a parser's complaint into a sentence."""
+    errors = (OSError, *errors)
     try:
         yield
     except (FileNotFoundError, IsADirectoryError, PermissionError):
         raise
-    except (OSError, *errors) as error:
+    except errors as error:
         raise ValueError(
             f"{path.name} is damaged, locked or not a {path.suffix} file ({error}); "
             "save it again, or correct its extension."

@@ -9,6 +9,7 @@ import csv
 import gzip
 import io
 import lzma
+import mmap
 import re
 import zlib
 from collections import Counter
@@ -34,9 +35,14 @@ ENCODINGS = ["utf_32", "utf_16", "gb2312", "cp1252", "gb18030", "cp1251"]
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 
-def read_text(path: Path, encoding: str | None, sep: str | None, reading: Reading) -> pa.Table:
-    with damaged(path, EOFError, zlib.error, lzma.LZMAError):
-        data = DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
+def load(path: Path) -> bytes | mmap.mmap:
+    with damaged(path, EOFError, zlib.error, lzma.LZMAError), path.open("rb") as file:
+        if decompress := DECOMPRESS.get(path.suffix.lower()):
+            return decompress(file.read())
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def read_text(data: bytes, encoding: str | None, sep: str | None, reading: Reading) -> pa.Table:
     text = _decode(data, encoding, reading)
     for old, new in [("\0", ""), ("\r\n", "\n"), ("\r", "\n")]:
         text = text.replace(old, new) if old[0] in text else text
@@ -50,7 +56,7 @@ def read_text(path: Path, encoding: str | None, sep: str | None, reading: Readin
     try:
         grid = _split(text, sep, _usual_width(lines, sep)[0])
     except (csv.Error, pa.ArrowInvalid) as error:
-        raise ValueError(f"{path.name} cannot be split ({error}); check its quotes.") from error
+        raise ValueError(f"The file cannot be split ({error}); check its quotes.") from error
     if grid.num_columns > 1:
         reading.notes.append(f"Columns are separated by {SEPARATORS.get(sep, repr(sep))}.")
     step = 1 + len(grid) * grid.num_columns // 5000
