@@ -1,0 +1,71 @@
+"""Checks of users' arrays, with errors that name the row, the cause and the remedy."""
+
+import math
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from bpxp.backend import Array, namespace, to_numpy
+
+
+def numeric(name: str, values: Any) -> Array:
+    """An array of real numbers, left on its own device if it has one."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill them in, or drop those rows.")
+    if not isinstance(values, np.ndarray | np.generic) and compat.is_array_api_obj(values):
+        values = values.detach() if compat.is_torch_array(values) else values
+        if not namespace(values).isdtype(values.dtype, "complex floating"):
+            return values
+    try:
+        values = to_numpy(values)
+        if values.dtype.kind == "O" or values.dtype.char in "eg" or not values.dtype.isnative:
+            values = values.astype(float)
+    except (TypeError, ValueError) as error:
+        problem = str(error)
+    else:
+        if values.dtype.kind in "biuf":
+            return values
+        problem = f"its dtype is {values.dtype}"
+    raise ValueError(
+        f"{name} must be a rectangular array of real numbers ({problem}). MLPClassifier and "
+        "MLPRegressor take text, categories and blanks."
+    )
+
+
+def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float]:
+    """The least and greatest value, which must be finite. It makes no large temporary."""
+    xp = namespace(values)
+    if values.dtype == xp.bool:
+        return 0.0, 1.0
+    low, high = float(xp.min(values)), float(xp.max(values))
+    if not (math.isfinite(low) and math.isfinite(high)):
+        row, *column = np.argwhere(~np.isfinite(host := to_numpy(values)))[0]
+        where = f"row {first_row + row}" + "".join(f", column {c}" for c in column)
+        kind = "NaN" if np.isnan(host[row, *column]) else "infinity"
+        raise ValueError(
+            f"{name} holds {kind} at {where}. Drop or fill in such rows; MLPClassifier and "
+            "MLPRegressor fill in blank inputs themselves."
+        )
+    return low, high
+
+
+def check_range(name: str, low: float, high: float, precision: str) -> None:
+    if precision == "float32" and max(-low, high) > 3.4e38:
+        raise ValueError(
+            f"{name} reaches {max(low, high, key=abs):.3g}, beyond float32. Scale it, or use "
+            "dtype='float64'."
+        )
+
+
+def check_inputs(shape: tuple[int, ...], n_inputs: int) -> None:
+    if len(shape) == 2 and shape[1] == n_inputs:
+        return
+    remedy = "Put one sample in each row."
+    if len(shape) == 2 and shape[0] == n_inputs:
+        remedy = "Its transpose fits: pass x.T, with one sample in each row."
+    elif shape == (n_inputs,):
+        remedy = "For a single sample, pass x[None, :]."
+    raise ValueError(
+        f"x has shape {tuple(shape)} but the network takes {n_inputs} inputs. {remedy}"
+    )

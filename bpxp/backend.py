@@ -1,0 +1,161 @@
+"""From a backend's name to its namespace, device and dtype; and what the Array API lacks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+Array: TypeAlias = Any  # an array of any backend, or a recorded stand-in for one
+Namespace: TypeAlias = Any  # the Array API functions that go with it
+
+_MODULES = ("numpy", "cupy", "torch", "array_api_strict")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where a network's arrays live, and in which precision."""
+
+    module: str
+    xp: Namespace
+    device: Any
+    precision: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        device = self.device.id if self.module == "cupy" else self.device
+        return resolve, (self.module, self.precision, device)
+
+    @property
+    def name(self) -> str:
+        return f"cupy:{self.device.id}" if self.module == "cupy" else self.module
+
+    @property
+    def dtype(self) -> Any:
+        return getattr(self.xp, self.precision)
+
+    def active(self) -> AbstractContextManager[Any]:
+        """The context for computing here. Overflow is silent: the loop looks for it itself."""
+        return _on_gpu(self.device) if self.module == "cupy" else np.errstate(all="ignore")
+
+    def asarray(self, values: Any, dtype: str | None = None) -> Array:
+        """`values` on this device, in the working precision unless `dtype` names another type."""
+        xp, kind = self.xp, dtype or self.precision
+        if not self.owns(values):
+            values = to_numpy(values)
+            if xp is not np:  # some libraries refuse read-only or reversed memory
+                values = np.require(values, kind, "CW")
+        return xp.asarray(values, dtype=getattr(xp, kind), device=self.device)
+
+    def owns(self, values: Any) -> bool:
+        """Whether `values` is an array of this backend's library."""
+        return type(values).__module__.partition(".")[0] == self.module
+
+    def free_bytes(self) -> float:
+        """The most memory that one more array could take."""
+        if self.module == "cupy":
+            pool = import_module("cupy").get_default_memory_pool()
+            return float(self.device.mem_info[0] + pool.free_bytes())
+        return float(import_module("psutil").virtual_memory().available)
+
+    def require(self, n_bytes: float, what: str, remedy: str) -> None:
+        """Refuse, before allocating, a job that cannot fit."""
+        if n_bytes > 2**26 and n_bytes > (free := self.free_bytes()):
+            raise MemoryError(
+                f"{what} needs about {n_bytes / 1e9:,.1f} GB, and {self.name} has "
+                f"{free / 1e9:,.1f} GB free. {remedy}"
+            )
+
+
+def resolve(backend: Any = "numpy", dtype: Any = "float32", device: Any = None) -> Backend:
+    """The backend for a name ("numpy", "cupy", "cupy:1", "torch") or an Array API namespace."""
+    if isinstance(backend, Backend):
+        return Backend(backend.module, backend.xp, backend.device, _precision(dtype))
+    if isinstance(backend, str):
+        module, _, index = backend.lower().partition(":")
+        if module not in _MODULES or (index and not (module == "cupy" and index.isdigit())):
+            raise ValueError(
+                f"Unknown backend {backend!r}. Use 'numpy', 'cupy', 'cupy:1' for a second GPU, "
+                "'torch', or an Array API namespace."
+            )
+        device = int(index) if index else device
+    elif hasattr(backend, "asarray"):
+        module = backend.__name__.removeprefix("array_api_compat.")
+    else:
+        raise TypeError(f"backend must be a name or an Array API namespace, not {backend!r}.")
+    if module == "cupy":
+        return Backend(module, *_find_gpu(device), _precision(dtype))
+    probe = import_module(module).empty(0, device=device)
+    xp = np if module == "numpy" else compat.array_namespace(probe)
+    return Backend(module, xp, compat.device(probe), _precision(dtype))
+
+
+def _precision(dtype: Any) -> str:
+    name = getattr(dtype, "__name__", str(dtype)).rpartition(".")[2]
+    name = "float64" if name == "float" else name
+    if name not in ("float32", "float64"):
+        raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
+    return name
+
+
+def _find_gpu(device: Any) -> tuple[Namespace, Any]:
+    try:
+        cupy = import_module("cupy")
+    except ImportError as error:
+        raise ImportError(
+            "backend='cupy' needs CuPy and an NVIDIA GPU. Install bpxp with its cuda12 or cuda13 "
+            "extra, or use backend='numpy'."
+        ) from error
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"backend='cupy' found no usable GPU ({error}). Check the driver with nvidia-smi, "
+            "or use backend='numpy'."
+        ) from error
+    index = getattr(device, "id", device)
+    if index is not None and index >= count:
+        raise ValueError(f"There is no GPU {index}: use 'cupy:0' to 'cupy:{count - 1}'.")
+    return import_module("array_api_compat.cupy"), cupy.cuda.Device(index)
+
+
+@contextmanager
+def _on_gpu(device: Any) -> Iterator[None]:
+    cupy = import_module("cupy")
+    try:
+        with cupy.cuda.Device(device.id):
+            yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise MemoryError(
+            f"GPU {device.id} ran out of memory. The network is unharmed: use a smaller batch, "
+            "fewer networks, or Dataset(..., chunk_rows=...) to stream the data."
+        ) from error
+
+
+def to_numpy(values: Any) -> np.ndarray:
+    """A host array with the values of an array of any backend, a DataFrame or nested lists."""
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    if compat.is_cupy_array(values):
+        return values.get()
+    if compat.is_torch_array(values):
+        return values.detach().cpu().numpy()
+    if compat.is_array_api_obj(values) and hasattr(values, "__dlpack__"):
+        host = compat.array_namespace(values).empty(0).device
+        return np.from_dlpack(compat.to_device(values, host))
+    return np.asarray(values)
+
+
+def namespace(values: Array) -> Namespace:
+    """The namespace that computes on `values`."""
+    return np if isinstance(values, np.ndarray) else compat.array_namespace(values)
+
+
+def thread_count() -> int:
+    """The threads that we may use: this process's CPUs, capped by OMP_NUM_THREADS."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cpus or 1, int(asked) if asked.isdigit() else 1 << 30))

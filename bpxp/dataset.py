@@ -1,0 +1,243 @@
+"""Samples to learn from: checked once, and handed out in batches or chunks."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.arrays import extremes, numeric
+from bpxp.backend import Array, namespace, to_numpy
+from bpxp.nn.randomness import MAX_ROWS
+
+CHUNK_BYTES = 1 << 26
+_BLOCKS_IN_CHUNK = 128
+
+
+class Chunk(NamedTuple):
+    """Samples that are in memory together."""
+
+    x: Array  # (n, inputs)
+    y: Array  # (n, columns)
+    weight: Array | None  # (n, 1) or (n, outputs)
+    rows: np.ndarray | None = None  # if only some of the n are meant
+
+
+class Dataset:
+    """Inputs and targets, one sample a row.
+
+    Parameters
+    ----------
+    x : (n, inputs) numbers of any backend; (n,) for one input. Integers, such as uint8 images,
+        are converted a batch at a time. A memory-mapped array or sparse matrix is streamed.
+        Or, with no `y`, any re-iterable source of ``(x, y)`` or ``(x, y, weight)`` chunks.
+    y : (n,) labels from 0 up, (n, classes) one-hot rows or probabilities, or (n, outputs) values.
+    weight : (n,) or (n, outputs), not negative. A weight of 2 counts a row twice.
+    rows : (n_networks, m) row numbers, to give each network its own rows, as for folds.
+    total : what the weighted sum of the loss is divided by; by default, the total weight.
+    chunk_rows : stream the arrays in chunks of this many rows, as for data larger than a GPU.
+    shuffle, seed : the order of `next_batch`. Training has an order of its own.
+
+    Examples
+    --------
+    >>> data = Dataset([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    >>> x, y = data.next_batch(3)
+    >>> len(data), x.shape, y.shape
+    (4, (3, 2), (3,))
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any = None,
+        weight: Any = None,
+        *,
+        rows: Any = None,
+        total: float | None = None,
+        chunk_rows: int | None = None,
+        shuffle: bool = True,
+        seed: int | None = 0,
+    ) -> None:
+        self._source: Iterable[Any] | None = None
+        self.chunk_rows = None if chunk_rows is None else checks.whole("chunk_rows", chunk_rows)
+        if y is None:
+            self._source = _reiterable(x, weight is None and chunk_rows is None)
+        else:
+            lazy = isinstance(x, np.memmap) or hasattr(x, "tocsr")
+            self.x, self.y, self.weight = self._whole = self._shaped(x, y, weight)[:3]
+            if lazy and chunk_rows is None:
+                self.chunk_rows = max(1, CHUNK_BYTES // (self.x.shape[1] * self.x.dtype.itemsize))
+        self._survey()
+        self.rows = None if rows is None else self._own_rows(to_numpy(rows))
+        if total is not None:
+            self.total[:] = checks.number("total", total, "(0, inf)")
+        self._order, self._shuffle, self._seed = np.empty(0, int), shuffle, seed
+        self._rng: np.random.Generator | None = None
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def streamed(self) -> bool:
+        return self._source is not None or self.chunk_rows is not None
+
+    def next_batch(self, n: int) -> tuple[Array, Array]:
+        """The next n rows of x and y. When the rows run out, it goes round again."""
+        if self._source is not None:
+            raise TypeError("next_batch needs arrays. Iterate over the source of chunks instead.")
+        self._rng = self._rng or np.random.default_rng(self._seed)
+        while len(self._order) < checks.whole("n", n):
+            fresh = self._rng.permutation(len(self)) if self._shuffle else np.arange(len(self))
+            self._order = np.concatenate([self._order, fresh])
+        rows, self._order = self._order[:n], self._order[n:]
+        y = pick(self.y, rows)
+        return pick(self.x, rows), y[:, 0] if self.flat_targets else y
+
+    def chunks(self, multiple: int = 1, rng: np.random.Generator | None = None) -> Iterator[Chunk]:
+        """Every row once, in chunks whose length, but for the last, is a multiple of `multiple`.
+
+        With `rng`, each chunk of an array is made of blocks from all over it.
+        """
+        if self._source is not None:
+            yield from _regrouped((self._shaped(*_parts(part)) for part in self._source), multiple)
+        elif self.chunk_rows is None:
+            yield Chunk(*self._whole)
+        else:
+            n, length = self.x.shape[0], max(multiple, self.chunk_rows // multiple * multiple)
+            size = max(1, length // _BLOCKS_IN_CHUNK)
+            blocks = np.arange(n // size) if rng is None else rng.permutation(n // size)
+            blocks = np.append(blocks, n // size)  # the short one stays last
+            for start in range(0, n, length):
+                block, within = np.divmod(np.arange(start, min(start + length, n)), size)
+                yield Chunk(*self._whole, blocks[block] * size + within)
+
+    def _shaped(self, x: Any, y: Any, weight: Any = None) -> Chunk:
+        x = x.tocsr() if hasattr(x, "tocsr") else _columns("x", numeric("x", x))
+        y = numeric("y", y)
+        self.flat_targets = y.ndim == 1
+        y = _columns("y", y)
+        if x.shape[0] != y.shape[0]:
+            hint = "Each needs one row a sample."
+            if x.shape[1] in y.shape or y.shape[1] == x.shape[0]:
+                hint = "If samples are in columns, pass the transpose (.T), which fits."
+            raise ValueError(f"x has {x.shape[0]} rows but y has {y.shape[0]}. {hint}")
+        if weight is not None:
+            weight = _columns("weight", numeric("weight", weight))
+            if weight.shape[0] != x.shape[0]:
+                raise ValueError(f"weight has {weight.shape[0]} rows but x has {x.shape[0]}.")
+        return Chunk(x, y, weight)
+
+    def _survey(self) -> None:
+        """One pass over the data, to check it and note what a network must know."""
+        self._length, self.weighted_rows, self.whole_targets = 0, 0.0, True
+        self.ranges = dict.fromkeys(("x", "y", "y_sum", "weight"), (math.inf, -math.inf))
+        total = 0.0
+        for *arrays, rows in self.chunks():
+            if rows is not None:
+                arrays = [a if a is None else a[rows[0] : rows[-1] + 1, :] for a in arrays]
+            x, y, weight = arrays
+            if not x.shape[0]:
+                continue
+            widths = x.shape[1], y.shape[1], None if weight is None else weight.shape[1]
+            if self._length and widths != self.widths:
+                raise ValueError(
+                    f"The chunk at row {self._length} has {widths} columns of x, y and weight, "
+                    f"where the first has {self.widths}."
+                )
+            self.widths: tuple[int, int, int | None] = widths
+            xp = namespace(y)
+            self._widen("x", np.append(x.data, 0.0) if hasattr(x, "tocsr") else x)
+            self._widen("y", y)
+            if y.shape[1] > 1:
+                self._widen("y_sum", xp.sum(xp.astype(y, xp.float32, copy=False), axis=1))
+            elif self.whole_targets and xp.isdtype(y.dtype, "real floating"):
+                self.whole_targets = bool(xp.all(y == xp.floor(y)))
+            if weight is not None:
+                self._widen("weight", weight)
+            shares = np.ones((1, 1)) if weight is None else to_numpy(weight)
+            repeat = x.shape[0] / shares.size if weight is None else 1 / shares.shape[1]
+            total += shares.sum(dtype=float) * repeat
+            self.weighted_rows += np.count_nonzero(shares) * repeat
+            self._length += x.shape[0]
+        if not 0 < self._length <= MAX_ROWS:
+            limit = f"at least one, and at most {MAX_ROWS:,}"
+            raise ValueError(f"The data has {self._length or 'no'} rows; it needs {limit}.")
+        if self.ranges["weight"][0] < 0 or total == 0:
+            raise ValueError("weight must not be negative, nor zero for every row.")
+        self.total = np.array([total])
+
+    def _widen(self, name: str, values: Array) -> None:
+        low, high = extremes(name, values, self._length) if name != "y_sum" else _span(values)
+        self.ranges[name] = min(low, self.ranges[name][0]), max(high, self.ranges[name][1])
+
+    def _own_rows(self, rows: np.ndarray) -> np.ndarray:
+        if self._source is not None:
+            raise ValueError("rows= needs arrays, not a source of chunks.")
+        valid = rows.ndim == 2 and rows.dtype.kind in "iu" and 0 < rows.size <= MAX_ROWS
+        if not valid or rows.min() < 0 or rows.max() >= len(self):
+            raise ValueError(f"rows must be (n_networks, m) row numbers from 0 to {len(self) - 1}.")
+        if self.streamed:
+            raise ValueError("rows= needs data that is in memory, not streamed.")
+        shares = np.ones(len(self)) if self.weight is None else to_numpy(self.weight).mean(axis=1)
+        self.total = shares[rows].sum(axis=1, dtype=float)
+        self.weighted_rows = float(np.count_nonzero(shares[rows], axis=1).min())
+        if not self.weighted_rows:
+            raise ValueError("weight is zero for every one of some network's rows.")
+        return rows.astype(np.int32)
+
+
+def pick(array: Array, rows: np.ndarray) -> Array:
+    """The given rows of an array of any kind, dense."""
+    if hasattr(array, "tocsr"):
+        return array[rows].toarray()
+    xp = namespace(array)
+    return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+
+
+def _span(values: Array) -> tuple[float, float]:
+    xp = namespace(values)
+    return float(xp.min(values)), float(xp.max(values))
+
+
+def _columns(name: str, values: Array) -> Array:
+    if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+        raise ValueError(
+            f"{name} has shape {tuple(values.shape)}. Give it one row a sample and at least one "
+            f"column; {name}.reshape(len({name}), -1) flattens images."
+        )
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _reiterable(source: Any, alone: bool) -> Iterable[Any]:
+    if hasattr(source, "shape") or not isinstance(source, Iterable) or not alone:
+        raise TypeError("Dataset takes x and y, or only a source of (x, y) chunks.")
+    if isinstance(source, Iterator):
+        raise TypeError(
+            "A generator is used up after one epoch. Pass a list, or an object whose __iter__ "
+            "starts again."
+        )
+    return source
+
+
+def _parts(chunk: Any) -> tuple[Any, ...]:
+    if not isinstance(chunk, tuple) or len(chunk) not in (2, 3):
+        raise TypeError("Dataset takes x and y, or a source of (x, y) or (x, y, weight) tuples.")
+    return chunk
+
+
+def _regrouped(chunks: Iterator[Chunk], multiple: int) -> Iterator[Chunk]:
+    """Hold back the rows past a multiple, and put them before the next chunk."""
+    held: list[Array] | None = None
+    for chunk in chunks:
+        arrays = [a.toarray() if hasattr(a, "tocsr") else a for a in chunk[:3] if a is not None]
+        if held:
+            arrays = [
+                np.concatenate([old, to_numpy(a)]) for old, a in zip(held, arrays, strict=True)
+            ]
+        cut = arrays[0].shape[0] // multiple * multiple
+        held = [to_numpy(a[cut:, :]).copy() for a in arrays] if cut < arrays[0].shape[0] else None
+        if cut:
+            yield Chunk(*[*(a[:cut, :] for a in arrays), None][:3])
+    if held:
+        yield Chunk(*[*held, None][:3])

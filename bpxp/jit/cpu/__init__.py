@@ -1,0 +1,1 @@
+"""Kernels as LLVM code for the CPU, and the threads that run them."""

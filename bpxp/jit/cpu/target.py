@@ -1,0 +1,65 @@
+"""The processor that code is generated for, and the step from LLVM's text to machine code."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+
+    @property
+    def x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    def machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        family = llvm.Target.from_triple(self.triple)
+        return family.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+
+
+AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32)
+_X86_LEVELS = {"x86-64": (16, 16), "x86-64-v3": (32, 16), "x86-64-v4": (64, 32)}
+
+
+@cache
+def host() -> Target:
+    """This machine, or the older x86-64 level that the variable BPXP_CPU names."""
+    triple, level = llvm.get_process_triple(), os.environ.get("BPXP_CPU")
+    has = llvm.get_host_cpu_features()
+    if not triple.startswith("x86_64"):
+        return Target(triple, llvm.get_host_cpu_name(), has.flatten(), 16, 32)
+    levels = list(_X86_LEVELS)[: 3 if has.get("avx512vl") else 2 if has.get("avx2") else 1]
+    if not level:
+        return Target(triple, llvm.get_host_cpu_name(), has.flatten(), *_X86_LEVELS[levels[-1]])
+    if level not in levels:
+        raise ValueError(f"BPXP_CPU is {level!r}; this machine can run {', '.join(levels)}.")
+    return Target(triple, level, "", *_X86_LEVELS[level])
+
+
+class MachineCode:
+    """A compiled module. Its memory is freed with this object."""
+
+    def __init__(self, text: str, target: Target) -> None:
+        self._context = llvm.create_context()  # the global one would keep every constant for good
+        module = llvm.parse_assembly(text, self._context)
+        module.triple = target.triple
+        self._engine = llvm.create_mcjit_compiler(module, target.machine())
+        self._engine.finalize_object()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # before its context goes
+
+    def function(self, name: str) -> Callable[[int | bytes], None]:
+        """A function of one address. Calling it releases the GIL."""
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._engine.get_function_address(name))

@@ -1,0 +1,57 @@
+"""The reference engine: it calls a job's functions as they stand, on the backend's own arrays."""
+
+import operator
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from bpxp.backend import Array, Backend
+from bpxp.jit.program import Block, Job, Table
+from bpxp.tree import flatten, map_leaves, unflatten
+
+
+class EagerProgram:
+    def __init__(self, job: Job, backend: Backend) -> None:
+        self.job, self.backend, self.xp = job, backend, backend.xp
+        self.items = 1 << (21 if backend.xp is np else 25)
+
+    def map(self, state: Any, shared: Any, count: int) -> Array:
+        return self.xp.concat(list(self._blocks(state, _arrays(shared), count)), axis=1)
+
+    def sum(self, state: Any, shared: Any, count: int) -> Any:
+        return reduce(_add, self._blocks(state, _arrays(shared), count))
+
+    def scan(self, state: Any, shared: Any, counts: np.ndarray, ticks: Any) -> tuple[Any, Array]:
+        assert self.job.update is not None
+        shared, records = _arrays(shared), []
+        columns, structure = flatten(ticks)
+        for i, count in enumerate(counts.tolist()):
+            tick = unflatten(structure, [column[i].item() for column in columns])
+            total = reduce(_add, self._blocks(state, shared, count, tick))
+            if i % 64 == 0:
+                state = map_leaves(self._flush, state)
+            state, record = self.job.update(state, shared, total, tick, self.xp)
+            records.append(record)
+        return state, self.xp.concat(records, axis=1)
+
+    def _blocks(self, state: Any, shared: Any, count: int, tick: Any = None) -> Iterator[Any]:
+        xp = self.xp
+        # Each call costs a dispatch or a launch, so blocks are as long as memory allows.
+        networks = flatten(state)[0][0].shape[0]
+        size = max(self.job.size, self.items // (self.job.width * networks))
+        for first in range(0, count, size):
+            stop = min(first + size, count)
+            index = xp.arange(first, stop, dtype=xp.int32, device=self.backend.device)[None, :]
+            yield self.job.block(state, shared, Block(index, index < count, tick), xp)
+
+    def _flush(self, x: Array) -> Array:
+        """Zero what is decaying towards the subnormal numbers, on which CPUs are slow."""
+        if x.dtype != self.backend.dtype:
+            return x
+        return self.xp.where(self.xp.abs(x) < 1e5 * self.xp.finfo(x.dtype).smallest_normal, 0.0, x)
+
+
+_add = partial(map_leaves, operator.add)
+_arrays = partial(map_leaves, lambda leaf: leaf.array if isinstance(leaf, Table) else leaf)

@@ -1,0 +1,62 @@
+"""What every engine offers: pure functions run over blocks of rows, for many networks at once.
+
+A *block function* ``f(state, shared, block, xp)`` computes on one block of rows. The arrays of
+`state` lead with an axis of networks, as do the results; `shared` is common to all networks.
+Both are trees (see `bpxp.tree`), whose numbers and arrays may change without recompiling.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bpxp.backend import Array
+
+
+class Table:
+    """Marks a shared array whose length may vary. Functions read it with `xp.take` on axis 0."""
+
+    __slots__ = ("array", "shape")
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.shape = array, array.shape
+
+
+class Block(NamedTuple):
+    """Which rows a block function is to work on."""
+
+    index: Array  # (1, size) int32, counting up from the block's first row
+    real: Array  # (1, size) bool; where false, index repeats the last real row as padding
+    tick: Any = None  # in a scan, the step's own numbers
+
+
+class Job(NamedTuple):
+    """Functions to run, with any fixed settings bound by `functools.partial`."""
+
+    block: Callable[..., Any]
+    size: int  # the rows in a block that suit a CPU's cache
+    width: int  # roughly the numbers that one row of one network keeps in memory
+    update: Callable[..., Any] | None = None  # (state, shared, total, tick, xp) -> state, record
+
+    def key(self) -> Hashable:
+        functions = (self.block, self.update)
+        return self.size, *((f.func, f.args) if isinstance(f, partial) else f for f in functions)
+
+
+class Program(Protocol):
+    """A job on one engine. It may keep working memory, so it serves one thread at a time."""
+
+    def map(self, state: Any, shared: Any, count: int) -> Array:
+        """The block function's one result, (networks, size, ...), joined over `count` rows."""
+
+    def sum(self, state: Any, shared: Any, count: int) -> Any:
+        """The block function's results, a tree of arrays of one dtype, summed over blocks."""
+
+    def scan(self, state: Any, shared: Any, counts: np.ndarray, ticks: Any) -> tuple[Any, Array]:
+        """For each step i, sum over `counts[i]` rows and pass the total to `update`.
+
+        `ticks` is a tree of host vectors, int32 or float64, whose i-th numbers are the step's
+        `tick`. Returns the last state and the (networks, 1) records, joined along axis 1. The
+        state given is left as it was.
+        """

@@ -1,0 +1,370 @@
+"""The network that users hold: weights on a backend, to train and to predict with."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import Any, Literal
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.architecture import build_model
+from bpxp.arrays import check_range, extremes, numeric
+from bpxp.backend import Array, Backend, resolve
+from bpxp.dataset import Dataset
+from bpxp.history import History, Stop
+from bpxp.jit import Engine
+from bpxp.nn import initialisers
+from bpxp.nn.activations import Activation
+from bpxp.nn.losses import Loss
+from bpxp.optim.stochastic import Adam, Stochastic
+from bpxp.training import prediction, settings
+from bpxp.training.by_hand import HandStep
+from bpxp.training.learner import Learner
+from bpxp.training.loop import Loop
+from bpxp.training.objective import Objective
+from bpxp.training.progress import Progress
+from bpxp.training.ranks import Ranks
+
+Callback = Callable[["Network"], bool | None]
+Combine = Literal["mean", "best", "each"]
+
+
+class Network:
+    """A multilayer perceptron, or several of one shape. It takes numbers as they are.
+
+    Parameters
+    ----------
+    sizes : the number of inputs, of units in each hidden layer, and of outputs.
+    activation : "tanh", "sigmoid", "relu", "leaky_relu", "silu", "identity" or an `Activation`;
+        or a list of them, one for each hidden layer.
+    output : "softmax", "linear", "exp" or any activation. By default it suits the loss; if that
+        is not given either, it is softmax for several outputs and linear for one.
+    loss : "cross_entropy", "binary_cross_entropy", "squared", "absolute", "huber", "quantile",
+        "poisson", or an object such as ``Quantile(0.9)``. By default it suits the output.
+    init : "xavier", "he", "nguyen-widrow" or a `NguyenWidrow`. By default He for ReLU and its
+        kin, and Xavier for the rest.
+    n_networks : how many independently seeded networks to train together.
+    backend : "numpy", "cupy", "cupy:1", "torch" or an Array API namespace.
+    device : a device of that namespace, if not its default.
+    dtype : "float32" or "float64".
+    seed : fixes the initial weights, row orders and dropout masks. None draws a fresh one. A list
+        gives each network its own.
+    jit : False runs the maths as plain array calls. By default NumPy's is compiled.
+
+    Examples
+    --------
+    >>> xor = Dataset([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    >>> net = Network([2, 8, 2], seed=0)
+    >>> history = net.train(xor, Adam(lr=0.05), epochs=200)
+    >>> net.test(xor)
+    1.0
+    """
+
+    def __init__(
+        self,
+        sizes: Iterable[int],
+        activation: str | Activation | Sequence[str | Activation] = "tanh",
+        output: str | Activation | None = None,
+        *,
+        loss: str | Loss | None = None,
+        init: str | initialisers.Initialiser | None = None,
+        n_networks: int = 1,
+        backend: Any = "numpy",
+        device: Any = None,
+        dtype: Any = "float32",
+        seed: int | Sequence[int] | None = 0,
+        jit: bool | None = None,
+    ) -> None:
+        self.model = model = build_model(sizes, activation, output, loss)
+        self.n_networks = k = checks.whole("n_networks", n_networks)
+        self.flat_targets = False  # whether it last learnt from targets of shape (n,)
+        self._settle(resolve(backend, dtype, device), jit)
+        self._require(4, "Use fewer or smaller layers, or fewer networks.")
+        if not isinstance(init, initialisers.Initialiser):
+            known = initialisers.INITIALISERS
+            init = (
+                initialisers.suited_to(model) if init is None else checks.named("init", init, known)
+            )
+        streams = _streams(seed, k)
+        layers = [[layer[None] for layer in init.draw(model, rng, np)] for rng in streams]
+        self.keys = np.array([rng.integers(-(2**31), 2**31) for rng in streams], np.int32)
+        with self.backend.active():
+            w = np.concatenate([model.join(each, np) for each in layers])
+            self.learner = Learner(self.backend.asarray(w))
+
+    def _settle(self, backend: Backend, jit: bool | None) -> None:
+        self.backend, self.engine = backend, Engine.choose(backend, jit)
+        self._predictor = prediction.Predictor(self.model, self.engine)
+        self._hand = HandStep(self.model, backend)
+
+    def _require(self, copies: int, remedy: str) -> None:
+        weights = self.n_networks * self.model.n_weights
+        n_bytes = copies * weights * np.dtype(self.backend.precision).itemsize
+        self.backend.require(n_bytes, f"A network of {weights:,} weights", remedy)
+
+    def __repr__(self) -> str:
+        model, many = self.model, f", n_networks={self.n_networks}" * (self.n_networks > 1)
+        hidden = model.hidden[0] if len(set(model.hidden)) == 1 else list(model.hidden)
+        return (
+            f"Network({list(model.sizes)}, activation={hidden}, output={model.output}{many}, "
+            f"backend={self.backend.name!r}, dtype={self.backend.precision!r})"
+        )
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.model.sizes
+
+    @property
+    def epoch(self) -> int:
+        """The epochs trained so far, over all `train` calls."""
+        return self.learner.epoch
+
+    @property
+    def history(self) -> History | None:
+        """The record of the latest `train` call, even one that is running or was interrupted."""
+        return self.learner.history
+
+    @property
+    def weights(self) -> list[Array]:
+        """Each layer's (fan_out, 1 + fan_in) array, with the bias in column 0. Assignable.
+
+        With several networks, each array has a leading axis for them.
+        """
+        with self.backend.active():
+            return _Layers(self, self._layers(self.learner.w))
+
+    @weights.setter
+    def weights(self, layers: Sequence[Any]) -> None:
+        arrays, backend = [numeric("weights", layer) for layer in layers], self.backend
+        shapes = [(self.n_networks, fan_out, 1 + fan_in) for fan_in, fan_out in self.model.fans]
+        given = [tuple(array.shape) for array in arrays]
+        if given not in (shapes, [shape[1:] for shape in shapes]):
+            expected = [shape[self.n_networks == 1 :] for shape in shapes]
+            raise ValueError(f"weights must have shapes {expected}, bias in column 0, not {given}.")
+        with backend.active():
+            for array in arrays:
+                check_range("weights", *extremes("weights", array), backend.precision)
+            full = map(backend.xp.broadcast_to, map(backend.asarray, arrays), shapes)
+            self.learner.assign(self.model.join(list(full), backend.xp))
+
+    def _layers(self, w: Array) -> list[Array]:
+        layers = self.model.split(w, self.backend.xp)
+        return [layer[0, ...] for layer in layers] if self.n_networks == 1 else layers
+
+    def to(
+        self, backend: Any, *, dtype: Any = None, device: Any = None, jit: bool | None = None
+    ) -> "Network":
+        """A copy on another backend or in another precision, ready to train on."""
+        moved = copy(self)
+        moved._settle(resolve(backend, dtype or self.backend.precision, device), jit)
+        with moved.backend.active():
+            moved.learner = self.learner.moved(moved.backend)
+        return moved
+
+    def train(
+        self,
+        data: Dataset | tuple[Any, ...],
+        optimizer: settings.Optimizer | None = None,
+        epochs: int = 100,
+        batch_size: int | Literal["full"] | None = None,
+        *,
+        l2: float = 0.0,
+        dropout: float = 0.0,
+        shuffle: bool = True,
+        validation: Dataset | tuple[Any, ...] | None = None,
+        patience: int | None = None,
+        min_delta: float = 0.0,
+        goal: float | None = None,
+        time_limit: float | None = None,
+        keep_best: bool | None = None,
+        callback: Callback | Sequence[Callback] | None = None,
+        progress: bool | None = None,
+        comm: Any = None,
+    ) -> History:
+        """Train for some more epochs, going on from the last call.
+
+        Parameters
+        ----------
+        data, validation : a `Dataset`, or a tuple (x, y).
+        optimizer : by default ``Adam()``. Its state is kept while its class stays the same.
+        batch_size : rows a step, or "full". By default 32 for SGD and Adam, and all for the rest.
+        l2 : adds l2 * W / m to the gradient of all but the biases, where m is the batch size or,
+            for a full batch, the total weight of the rows.
+        dropout : the share of hidden units that each sample leaves out.
+        shuffle : False keeps the rows in order.
+        patience, min_delta : stop a network after `patience` epochs in a row in which the watched
+            loss (on the validation set, or else the training set) has not beaten its best by
+            `min_delta`.
+        goal : stop a network once its training loss is this low.
+        time_limit : stop after this many seconds.
+        keep_best : end with the weights of the lowest watched loss, rather than the last. By
+            default, true if there is a validation set.
+        callback : called with the network after each epoch; returns True to stop. Or a list.
+        progress : whether to show a bar. By default a run shows one on a terminal after 2 seconds.
+        comm : an mpi4py communicator, if `data` and `validation` are this rank's shards.
+
+        Ctrl-C raises KeyboardInterrupt, and leaves the network as the last whole epoch left it.
+        Divergence does the same, with a RuntimeWarning in place of the exception.
+        """
+        ranks, learner, k = Ranks(comm), self.learner, self.n_networks
+        optimizer = Adam() if optimizer is None else optimizer
+        with ranks.failing_together(), self.backend.active():
+            keep_best = validation is not None if keep_best is None else keep_best
+            rules = settings.rules(patience, min_delta, goal, time_limit, keep_best)
+            self._require(10, "Training keeps several copies of the weights: use fewer.")
+            data = _dataset(data)
+            objective = Objective(self.model, self.engine, data, k, checks.number("l2", l2), ranks)
+            watch = validation and Objective(
+                self.model, self.engine, _dataset(validation), k, 0.0, ranks
+            )
+            span = learner.span(checks.whole("epochs", epochs, 0))
+            method = settings.Method(optimizer, batch_size, shuffle, dropout)
+            stepper = method.stepper(objective, self.keys, span)
+            after_epoch = self._after_epoch(callback, ranks)
+            ranks.check_same(
+                self.model.sizes,
+                learner.w,
+                self.keys,
+                span.stop,
+                optimizer,
+                l2,
+                rules,
+                int(bool(watch)),
+            )
+
+            history = learner.begin(span, optimizer)
+            self.flat_targets = data.flat_targets
+            bar = Progress(len(span), progress if ranks.rank == 0 else False)
+            Loop(learner, stepper, watch or None, rules, self.backend, ranks)(after_epoch, bar)
+        if history.stop is Stop.DIVERGED and ranks.rank == 0:
+            warnings.warn(f"{Stop.DIVERGED} The last finite weights are kept.", RuntimeWarning, 2)
+        return history
+
+    def _after_epoch(self, given: Any, ranks: Ranks) -> Callable[[], bool] | None:
+        callbacks = (
+            list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
+        )
+        if not all(map(callable, callbacks)):
+            raise TypeError(f"callback must be a function of the network, not {given!r}.")
+        if not ranks.any(bool(callbacks)):
+            return None
+        return lambda: ranks.rank == 0 and any([callback(self) for callback in callbacks])  # noqa: C419
+
+    def outputs(self, x: Any, combine: Combine = "mean") -> Array:
+        """The output layer's values, (rows, outputs): probabilities, for a classifier.
+
+        Several networks give their "mean", that of the "best" by the loss last watched, or
+        "each" of their own, along a leading axis.
+        """
+        return self._over_rows(prediction.outputs, x, combine, lambda y: y)
+
+    def predict(self, x: Any, combine: Combine = "mean") -> Array:
+        """Classes or values for the rows of x. See `outputs` for `combine`.
+
+        A softmax output gives labels, and binary cross-entropy 0 or 1 for each output. A single
+        output has shape (rows,) if the targets last trained on had, and otherwise (rows, 1).
+        """
+        return self._over_rows(prediction.outputs, x, combine, self._decide)
+
+    def input_gradients(self, x: Any, combine: Combine = "mean") -> Array:
+        """The derivative of each output by each input, (rows, outputs, inputs)."""
+        return self._over_rows(prediction.input_gradients, x, combine, lambda y: y)
+
+    def _decide(self, y: Array) -> Array:
+        xp = self.backend.xp
+        if self.model.output.name == "softmax":
+            return xp.argmax(y, axis=-1)
+        if self.model.loss.link == "sigmoid":
+            if self.flat_targets and y.shape[-1] > 1:
+                return xp.argmax(y, axis=-1)
+            y = xp.astype(y > 0.5, xp.int64)
+        return y[..., 0] if self.flat_targets and y.shape[-1] == 1 else y
+
+    def _over_rows(
+        self, function: Any, x: Any, combine: str, finish: Callable[[Array], Array]
+    ) -> Array:
+        xp, w = self.backend.xp, self.learner.w
+        if combine not in ("mean", "best", "each"):
+            raise ValueError(f"combine must be 'mean', 'best' or 'each', not {combine!r}.")
+        with self.backend.active():
+            if combine == "best":
+                w = w[self.learner.best(), None, :]
+            results = [
+                finish(
+                    y if combine == "each" else y[0, ...] if w.shape[0] == 1 else xp.mean(y, axis=0)
+                )
+                for y in self._predictor.pieces(
+                    function, w, prediction.checked_inputs(x, self.model)
+                )
+            ]
+            return (
+                results[0] if len(results) == 1 else xp.concat(results, axis=int(combine == "each"))
+            )
+
+    def test(
+        self, data: Dataset | tuple[Any, ...], combine: Literal["mean", "best"] = "mean"
+    ) -> float:
+        """The accuracy of a classifier, or else the mean squared error, under the data's weights."""
+        if combine == "each":
+            raise ValueError("test gives one number: combine must be 'mean' or 'best'.")
+        return prediction.score(self.model, _dataset(data), lambda x: self.outputs(x, combine))
+
+    def forward(self, x: Any) -> Array:
+        """The first third of a step by hand: the outputs for a batch, (rows, outputs)."""
+        with self.backend.active():
+            y = self._hand.forward(self.learner.w, x)
+            return y[0, ...] if self.n_networks == 1 else y
+
+    def backward(self, y: Any, weight: Any = None) -> float:
+        """Find the `gradients` for the targets of the last `forward`. Returns the mean loss."""
+        with self.backend.active():
+            return self._hand.backward(y, weight)
+
+    @property
+    def gradients(self) -> list[Array]:
+        """What `backward` found, laid out like `weights`."""
+        with self.backend.active():
+            return self._layers(self._hand.found())
+
+    def update(self, optimizer: Stochastic, l2: float = 0.0) -> None:
+        """Take one step of SGD or Adam along the `gradients`."""
+        with self.backend.active():
+            self._hand.update(self.learner, optimizer, checks.number("l2", l2))
+
+
+class _Layers(list[Array]):
+    """The list that `weights` returns. Assigning an item assigns that layer of the network."""
+
+    def __init__(self, network: Network, layers: list[Array]) -> None:
+        super().__init__(layers)
+        self._network = network
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        layers = list(self._network.weights)
+        layers[key] = value
+        self._network.weights = layers
+        super().__setitem__(slice(None), self._network.weights)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def _streams(seed: Any, count: int) -> list[np.random.Generator]:
+    """A generator for each network. The first is the same however many there are."""
+    if isinstance(seed, list | tuple | np.ndarray):
+        if len(seed) != count:
+            raise ValueError(f"seed must be one number, or {count}: one for each network.")
+        return [_streams(each, 1)[0] for each in seed]
+    entropy = None if seed is None else checks.whole("seed", seed, 0)
+    return np.random.default_rng(entropy).spawn(count)
+
+
+def _dataset(data: Any) -> Dataset:
+    if isinstance(data, tuple) and len(data) in (2, 3):
+        return Dataset(*data)
+    if not isinstance(data, Dataset):
+        raise TypeError(
+            f"Expected a bpxp.Dataset(x, y) or a tuple (x, y), not {type(data).__name__}."
+        )
+    return data

@@ -1,0 +1,94 @@
+"""The forward and backward pass (Rumelhart, Hinton and Williams 1986)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bpxp.backend import Array, Namespace
+from bpxp.nn.model import Model
+
+
+class Layer(NamedTuple):
+    """What the forward pass leaves for the backward one."""
+
+    weights: Array  # W, without the bias
+    inputs: Array
+    z: Array  # W inputs + b
+    a: Array  # f(z)
+    kept: Array | None  # the dropout factor on a
+
+
+def affine(layer: Array, inputs: Array) -> Array:
+    """W inputs + b, for a layer [b W]."""
+    return layer[..., 1:] @ inputs + layer[..., :1]
+
+
+def forward(
+    model: Model, w: Array, x: Array, xp: Namespace, dropout: Sequence[Array] = ()
+) -> list[Layer]:
+    """Every layer's values for the samples x. `dropout` has a factor for each hidden layer."""
+    layers = []
+    for i, (layer, f) in enumerate(zip(model.split(w, xp), model.activations, strict=True)):
+        z = affine(layer, x)
+        a = f.value(z, xp)
+        kept = dropout[i] if i < len(dropout) else None
+        layers.append(Layer(layer[..., 1:], x, z, a, kept))
+        x = a if kept is None else a * kept
+    return layers
+
+
+def scored(model: Model, layers: Sequence[Layer]) -> Array:
+    """What the loss is a function of: the last z if it absorbs the activation, else the output."""
+    return layers[-1].z if model.loss.link else layers[-1].a
+
+
+def backward(model: Model, layers: Sequence[Layer], delta: Array, xp: Namespace) -> list[Array]:
+    """Every layer's dL/dz, from the derivative of L by what is `scored`."""
+    if not model.loss.link:
+        delta = model.output.backward(layers[-1].z, layers[-1].a, delta, xp)
+    deltas = [delta]
+    for i in reversed(range(len(model.hidden))):
+        delta = layers[i + 1].weights.mT @ delta
+        if layers[i].kept is not None:
+            delta = delta * layers[i].kept
+        delta = model.hidden[i].backward(layers[i].z, layers[i].a, delta, xp)
+        deltas.append(delta)
+    return deltas[::-1]
+
+
+def weight_gradient(
+    model: Model, layers: Sequence[Layer], deltas: Sequence[Array], xp: Namespace
+) -> Array:
+    """dL/d[b W] = delta [1 inputs'], summed over samples, as flat vectors."""
+    blocks = [
+        xp.concat([xp.sum(delta, axis=-1, keepdims=True), delta @ layer.inputs.mT], axis=-1)
+        for layer, delta in zip(layers, deltas, strict=True)
+    ]
+    return model.join(blocks, xp)
+
+
+def loss(model: Model, layers: Sequence[Layer], t: Array, weight: Array, xp: Namespace) -> Array:
+    """The weighted sum of the loss over outputs and samples, shape (networks, 1)."""
+    terms = weight * model.loss.value(scored(model, layers), t, xp)
+    return xp.sum(xp.sum(terms, axis=-2), axis=-1, keepdims=True)
+
+
+def loss_and_gradient(
+    model: Model, layers: Sequence[Layer], t: Array, weight: Array, xp: Namespace
+) -> tuple[Array, Array]:
+    """`loss`, and its derivative by the flat weights."""
+    value = loss(model, layers, t, weight, xp)
+    deltas = backward(model, layers, model.loss.gradient(scored(model, layers), t, weight, xp), xp)
+    return value, weight_gradient(model, layers, deltas, xp)
+
+
+def penalised(gradient: Array, w: Array, decay: Array, not_bias: Array, xp: Namespace) -> Array:
+    """The gradient with that of the penalty decay |W|² / 2, which spares the biases."""
+    return gradient + decay * xp.where(not_bias, w, 0.0)
+
+
+def input_gradient(model: Model, layers: Sequence[Layer], output: Array, xp: Namespace) -> Array:
+    """The derivative by the inputs of `output` . y, for a vector `output` over the outputs."""
+    delta = output * xp.ones_like(layers[-1].a)
+    if model.loss.link:
+        delta = model.output.backward(layers[-1].z, layers[-1].a, delta, xp)
+    return layers[0].weights.mT @ backward(model, layers, delta, xp)[0]

@@ -1,0 +1,1 @@
+"""One loop for every optimiser, and what it drives: data, objectives and steps."""

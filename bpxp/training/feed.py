@@ -1,0 +1,172 @@
+"""A dataset as one network needs it: checked against it, on its device, a block at a time."""
+
+import mmap
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from bpxp.arrays import check_inputs, check_range
+from bpxp.backend import Array, Backend, Namespace, namespace
+from bpxp.dataset import Chunk, Dataset, pick
+from bpxp.jit import Block, Table
+from bpxp.nn.model import Model
+
+_KEPT_AS_THEY_ARE = ("uint8", "int8", "uint16", "int16")
+
+
+class Tables(NamedTuple):
+    x: Table
+    t: Table  # one label a row, or a value for each output
+    weight: Table | None
+    rows: Table | None  # the rows to use: each network's own, end to end
+
+
+class Batch(NamedTuple):
+    """Samples in columns: (networks or 1, units, samples)."""
+
+    x: Array
+    t: Array
+    weight: Array  # 0 for padding
+
+
+def columns(table: Array, rows: Array, dtype: object, xp: Namespace) -> Array:
+    """The (networks, samples) `rows` of a table, as (networks, table's columns, samples)."""
+    picked = xp.take(table, xp.reshape(rows, (-1,)), axis=0)
+    return xp.reshape(xp.astype(picked, dtype, copy=False), (*rows.shape, table.shape[1])).mT
+
+
+def gather(
+    model: Model, tables: Tables, offset: Array, block: Block, dtype: object, xp: Namespace
+) -> Batch:
+    """The samples of a block. `offset` is where each network's part of `tables.rows` begins."""
+    rows = block.index
+    if tables.rows is not None:
+        rows = columns(tables.rows, offset + rows, xp.int32, xp)[:, 0, :]
+    x, t = columns(tables.x, rows, dtype, xp), columns(tables.t, rows, dtype, xp)
+    weight = xp.astype(block.real, dtype)[:, None, :]
+    if tables.weight is not None:
+        weight = weight * columns(tables.weight, rows, dtype, xp)
+    return Batch(x, one_hot(model, t, xp), weight)
+
+
+def one_hot(model: Model, t: Array, xp: Namespace) -> Array:
+    """A row of labels as a row for each output. Other targets are so already."""
+    if t.shape[1] == model.sizes[-1]:
+        return t
+    return xp.astype(
+        t == xp.arange(model.sizes[-1], dtype=t.dtype, device=t.device)[:, None], t.dtype
+    )
+
+
+def block_size(model: Model, rows: int, batched: bool = False) -> int:
+    """How many of `rows` to work on at once.
+
+    Narrow layers' values then stay in the nearest cache, and wide layers' weights are used many
+    times for each fetch. Other than for a batch it is a power of two, so that code is reused.
+    """
+    most = 64 if model.n_weights < 30_000 else 256 if model.n_weights < 300_000 else 512
+    if not batched:
+        return min(most, max(64, 1 << (rows - 1).bit_length()))
+    blocks = max(1, round(rows / most - 0.01))
+    return rows if blocks == 1 else 16 * -(-rows // (16 * blocks))
+
+
+def on_device(values: Array, backend: Backend) -> Array:
+    """Small integers stay small, and are converted as they are read. The rest are converted now."""
+    kind = str(values.dtype).rpartition(".")[2]
+    keep = kind in _KEPT_AS_THEY_ARE and (kind, backend.module) != ("uint16", "torch")
+    values = backend.asarray(values, kind if keep else None)
+    return np.ascontiguousarray(values) if backend.xp is np else values
+
+
+class Feed:
+    def __init__(self, data: Dataset, model: Model, backend: Backend, networks: int) -> None:
+        check_inputs((len(data), data.widths[0]), model.sizes[0])
+        check_range("x", *data.ranges["x"], backend.precision)
+        check_targets(data, model, backend.precision)
+        if data.rows is not None and len(data.rows) != networks:
+            raise ValueError(f"rows= is for {len(data.rows)} networks, but there are {networks}.")
+        self.data, self.backend = data, backend
+        self.count = len(data) if data.rows is None else data.rows.shape[1]
+        self.total = np.broadcast_to(data.total, networks)[:, None]
+        self.offset = np.arange(networks)[:, None] * (0 if data.rows is None else self.count)
+        self._whole = None
+        if not data.streamed:
+            self._whole = self._tables(next(data.chunks())._replace(rows=data.rows))[0], self.count
+
+    def chunks(
+        self, multiple: int = 1, rng: np.random.Generator | None = None
+    ) -> Iterator[tuple[Tables, int]]:
+        """Each chunk's tables and number of rows. The next is prepared while one is in use."""
+        if self._whole:
+            yield self._whole
+            return
+        source, seen = map(self._fetch, self.data.chunks(multiple, rng)), 0
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, source, None)
+            while chunk := coming.result():
+                coming = reader.submit(next, source, None)
+                tables, count = self._tables(chunk)
+                if (seen := seen + count) > self.count:
+                    break
+                yield tables, count
+        if seen != self.count:
+            raise ValueError(
+                f"The source of chunks must give the same {self.count} rows each time."
+            )
+
+    def _fetch(self, chunk: Chunk) -> Chunk:
+        """Bring a chunk into memory. Rows that can be used where they lie are only touched."""
+        x, y, weight, rows = chunk
+        if rows is None:
+            widths = x.shape[1], y.shape[1], None if weight is None else weight.shape[1]
+            if widths != self.data.widths:
+                raise ValueError("The source of chunks must give the same columns each time.")
+            return Chunk(*(a if a is None else namespace(a).asarray(a, copy=True) for a in chunk))
+        usable = (self.backend.precision, *_KEPT_AS_THEY_ARE)
+        if self.backend.xp is np and isinstance(x, np.ndarray):
+            if x.flags.c_contiguous and x.dtype.name in usable and y.nbytes < 1 << 25:
+                step = max(1, mmap.PAGESIZE // x.strides[0])
+                x[rows[::step], :: mmap.PAGESIZE // x.itemsize].max()
+                return chunk
+        return Chunk(pick(x, rows), pick(y, rows), None if weight is None else pick(weight, rows))
+
+    def _tables(self, chunk: Chunk) -> tuple[Tables, int]:
+        backend, rows = self.backend, chunk.rows
+        x, t, weight = (a if a is None else Table(on_device(a, backend)) for a in chunk[:3])
+        if rows is None:
+            return Tables(x, t, weight, None), x.shape[0]
+        return Tables(x, t, weight, Table(backend.asarray(rows.reshape(-1, 1), "int32"))), rows.size
+
+
+def check_targets(data: Dataset, model: Model, precision: str) -> None:
+    """Refuse targets that this network cannot learn from."""
+    _, targets, weights = data.widths
+    outputs, (low, high) = model.sizes[-1], data.ranges["y"]
+    for name in ("y", "weight"):
+        check_range(name, *data.ranges[name], precision)
+    if weights not in (None, 1, outputs):
+        raise ValueError(f"weight has {weights} columns; it needs 1, or {outputs}, one an output.")
+    if targets == 1 < outputs and model.output.name in ("softmax", "sigmoid"):
+        if not data.whole_targets or low < 0 or high >= outputs:
+            raise ValueError(
+                f"With {outputs} outputs, labels must be whole numbers from 0 to {outputs - 1}, "
+                f"but y runs from {low:g} to {high:g}. Renumber them, or for values use "
+                "output='linear'."
+            )
+    elif targets != outputs:
+        raise ValueError(f"y has {targets} columns but the network has {outputs} outputs.")
+    elif model.loss.link in ("softmax", "sigmoid") and (low < 0 or high > 1):
+        raise ValueError(
+            f"Cross-entropy needs targets from 0 to 1, but y runs from {low:g} to {high:g}. "
+            "For values use output='linear'."
+        )
+    elif model.loss.link == "softmax" and max(abs(s - 1) for s in data.ranges["y_sum"]) > 0.02:
+        raise ValueError(
+            "A softmax output needs rows of y that sum to 1. For several labels a row use "
+            "output='sigmoid'; for values, output='linear'."
+        )
+    elif model.loss.link == "exp" and low < 0:
+        raise ValueError(f"The Poisson loss needs counts, but y goes down to {low:g}.")

@@ -1,0 +1,213 @@
+"""Epochs of batches: shuffle, gather, forward, backward and update, as one recorded step."""
+
+import operator
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bpxp.backend import Array, Namespace, to_numpy
+from bpxp.jit import Block, Job
+from bpxp.nn import propagation
+from bpxp.nn.model import Model
+from bpxp.nn.randomness import Grid, dropout_factor, shuffled, subkeys
+from bpxp.optim.schedules import Constant
+from bpxp.optim.stochastic import Stochastic
+from bpxp.training.feed import Tables, block_size, gather
+from bpxp.training.objective import Objective
+from bpxp.training.stepper import Advance
+from bpxp.tree import map_leaves
+
+_SECONDS_A_CALL = 0.2
+_MOST_STEPS = 1 << 16
+
+
+class State(NamedTuple):
+    """One row a network."""
+
+    w: Array
+    memory: Any
+    key: Array
+    offset: Array
+    mean_weight: Array  # of a row
+    decay: Array  # l2 / m
+
+
+class Shared(NamedTuple):
+    tables: Tables
+    grid: Grid | None  # of the chunk's rows, if they are shuffled
+    dropout: float | None
+    optimizer: Stochastic
+    not_bias: Array
+
+
+class Tick(NamedTuple):
+    """One step's numbers; or, on the host, vectors of them."""
+
+    counter: Any  # differs for each epoch and chunk
+    start: Any  # the batch's first position within the chunk
+    rows: Any  # in the whole batch, over all ranks
+    lr: Any
+
+
+def _gradient(model: Model, state: State, shared: Shared, block: Block, xp: Namespace) -> Any:
+    """The block's share of the batch's mean loss and gradient."""
+    tick, dtype = block.tick, state.w.dtype
+    position, dropout = block.index + tick.start, []
+    if shared.grid is not None or shared.dropout is not None:
+        keys = subkeys(state.key, tick.counter, 6 + len(model.hidden), xp)
+    if shared.dropout is not None:
+        dropout = [
+            dropout_factor(position, units, keys[:, i : i + 1], shared.dropout, dtype, xp)
+            for i, units in enumerate(model.sizes[1:-1], 6)
+        ]
+    rows = position if shared.grid is None else shuffled(position, shared.grid, keys, xp)
+    x, t, weight = gather(model, shared.tables, state.offset, block._replace(index=rows), dtype, xp)
+    weight = weight * (1 / (tick.rows * state.mean_weight))[:, :, None]
+    layers = propagation.forward(model, state.w, x, xp, dropout)
+    return propagation.loss_and_gradient(model, layers, t, weight, xp)
+
+
+def _update(
+    state: State, shared: Shared, total: Any, tick: Tick, xp: Namespace
+) -> tuple[State, Array]:
+    loss, gradient = total
+    gradient = propagation.penalised(gradient, state.w, state.decay, shared.not_bias, xp)
+    w, memory = shared.optimizer.step(state.w, gradient, state.memory, tick.lr, shared.not_bias, xp)
+    return state._replace(w=w, memory=memory), loss * tick.rows
+
+
+def _one_gradient(model: Model, state: State, shared: Any, block: Block, xp: Namespace) -> Any:
+    return _gradient(model, state, shared[0], block._replace(tick=shared[1]), xp)
+
+
+class Minibatch:
+    """The `Stepper` of the stochastic optimisers."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: Stochastic,
+        keys: np.ndarray,
+        span: range,
+        batch_size: int,
+        shuffle: bool,
+        dropout: float,
+    ) -> None:
+        self.objective, self.optimizer, self.keys, self.span = objective, optimizer, keys, span
+        self.feed, self.ranks, self.xp = objective.feed, objective.ranks, objective.xp
+        self.batch = min(batch_size, self.feed.count)
+        self.shards = self.ranks.gather((self.feed.count, self.batch))
+        self.steps = max(-(-count // batch) for count, batch in self.shards)  # in an epoch
+        self.shuffle = shuffle and self.steps > 1
+        self.shared = Shared(
+            None,
+            None,
+            dropout or None,
+            replace(optimizer, schedule=Constant()),
+            objective.not_bias,  # type: ignore[arg-type]
+        )
+        model = objective.model
+        # Steps run in generated code, unless a batch is spread over ranks or chunks.
+        self.scanned = len(self.shards) == 1 and (self.steps > 1 or not self.feed.data.streamed)
+        size = block_size(model, self.batch, batched=self.steps > 1)
+        job = Job(partial(_gradient, model), size, model.width, _update)
+        if not self.scanned:
+            job = Job(partial(_one_gradient, model), size, model.width)
+        self.program = objective.engine.program(job)
+        work = len(keys) * self.batch * model.n_weights
+        self.pace = max(1, min(32, 10**8 // work))  # steps in a call, until they have been timed
+
+    @property
+    def epochs_at_once(self) -> int:
+        return (
+            max(1, self.pace // self.steps) if self.scanned and not self.feed.data.streamed else 1
+        )
+
+    def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
+        objective, backend = self.objective, self.objective.backend
+        totals = objective.totals[networks]
+        nominal = sum(batch for _, batch in self.shards) if self.steps > 1 else totals
+        self.fixed = (
+            backend.asarray(self.keys[networks, None], "int32"),
+            backend.asarray(self.feed.offset[networks], "int32"),
+            backend.asarray(totals / objective.count),
+            backend.asarray(np.full(totals.shape, objective.l2) / nominal),
+        )
+        return Advance(w, self.optimizer.init(w, self.xp) if memory is None else memory, {}, {})
+
+    def advance(
+        self, w: Array, memory: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
+    ) -> Advance:
+        state, records, done = State(w, memory, *self.fixed), [], 0
+        calls = self._scan if self.scanned else self._step_by_step
+        for state, record in calls(state, epoch, epochs):  # noqa: B020 (each call goes on from the last)
+            done += record.shape[1]
+            records.append(record)
+            if done < epochs * self.steps and epochs == 1 and hurry():
+                return Advance(
+                    state.w, state.memory, {"loss": np.empty((0, w.shape[0]))}, {}, False
+                )
+        sums = to_numpy(self.xp.concat(records, axis=1)).reshape(-1, epochs, self.steps)
+        loss = sums.sum(axis=2, dtype=float).T / self.objective.count
+        return Advance(state.w, state.memory, {"loss": loss}, {})
+
+    def _chunks(self, epoch: int, multiple: int) -> Iterator[tuple[Shared, int, int]]:
+        """For each chunk: what its steps share, its rows, and what it adds to their counter."""
+        mixed = self.shuffle and self.feed.data.streamed
+        rng = np.random.default_rng([self.keys[0].item() % 2**32, epoch]) if mixed else None
+        for i, (tables, count) in enumerate(self.feed.chunks(multiple, rng)):
+            grid = Grid.of(count) if self.shuffle else None
+            salt = 0x3C6EF372 * (i * len(self.shards) + self.ranks.rank)
+            yield self.shared._replace(tables=tables, grid=grid), count, salt
+
+    def _rates(self, steps: np.ndarray) -> np.ndarray:
+        """The learning rate of steps counted from the network's first."""
+        assert callable(self.optimizer.schedule)
+        done = (steps - self.span.start * self.steps) / self.steps
+        factors = self.optimizer.schedule(done, len(self.span), np)
+        return self.optimizer.lr * np.broadcast_to(factors, done.shape).astype(float)
+
+    def _scan(self, state: State, epoch: int, epochs: int) -> Iterator[tuple[State, Array]]:
+        before = epoch * self.steps
+        for shared, count, salt in self._chunks(epoch, self.batch):
+            steps, first = -(-count // self.batch), 0
+            while first < epochs * steps:
+                began = time.perf_counter()
+                step = np.arange(
+                    first, epochs * steps if epochs > 1 else min(first + self.pace, steps)
+                )
+                ahead, within = np.divmod(step, steps)
+                rows = np.minimum(self.batch, count - within * self.batch)
+                numbers = (ahead + (epoch + salt) % 2**32, within * self.batch, rows)
+                ticks = Tick(*(v.astype(np.int32) for v in numbers), self._rates(before + step))
+                state, records = self.program.scan(state, shared, rows, ticks)
+                rate = len(step) / (time.perf_counter() - began)
+                self.pace = min(_MOST_STEPS, max(1, int(rate * _SECONDS_A_CALL)))
+                first += len(step)
+                yield state, records
+            before += steps
+
+    def _step_by_step(self, state: State, epoch: int, epochs: int) -> Iterator[tuple[State, Array]]:
+        """Each rank spreads its rows evenly over the epoch's steps."""
+        chunks, left = self._chunks(epoch, 1), 0
+        for step, lr in enumerate(self._rates(epoch * self.steps + np.arange(self.steps)).tolist()):
+            sizes = [n * (step + 1) // self.steps - n * step // self.steps for n, _ in self.shards]
+            wanted = sizes[self.ranks.rank]
+            total = self.xp.zeros_like(state.decay), self.xp.zeros_like(state.w)
+            while wanted:
+                if not left:
+                    shared, count, salt = next(chunks)
+                    left, counter = count, (epoch + salt + 2**31) % 2**32 - 2**31
+                rows = min(wanted, left)
+                tick = Tick(counter, count - left, sum(sizes), lr)
+                total = map_leaves(
+                    operator.add, total, self.program.sum(state, (shared, tick), rows)
+                )
+                wanted, left = wanted - rows, left - rows
+            total = self.ranks.sum(total, self.objective.backend)
+            state, record = _update(state, self.shared, total, Tick(0, 0, sum(sizes), lr), self.xp)
+            yield state, record

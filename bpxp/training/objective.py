@@ -1,0 +1,88 @@
+"""The loss over a whole dataset, and its derivatives: all that a full-batch optimiser sees."""
+
+import operator
+from collections.abc import Callable
+from copy import copy
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from bpxp.backend import Array, Namespace
+from bpxp.dataset import Dataset
+from bpxp.jit import Block, Engine, Job, Program
+from bpxp.nn import propagation
+from bpxp.nn.model import Model
+from bpxp.optim.fullbatch import Point
+from bpxp.training.feed import Feed, Tables, block_size, gather
+from bpxp.training.ranks import Ranks
+from bpxp.tree import map_leaves
+
+
+def _loss(model: Model, own: Any, shared: tuple[Tables], block: Block, xp: Namespace) -> Array:
+    w, offset = own
+    x, t, weight = gather(model, shared[0], offset, block, w.dtype, xp)
+    return propagation.loss(model, propagation.forward(model, w, x, xp), t, weight, xp)
+
+
+def _gradient(model: Model, own: Any, shared: tuple[Tables], block: Block, xp: Namespace) -> Any:
+    w, offset = own
+    x, t, weight = gather(model, shared[0], offset, block, w.dtype, xp)
+    return propagation.loss_and_gradient(model, propagation.forward(model, w, x, xp), t, weight, xp)
+
+
+class Objective:
+    """value = (the weighted sum of the loss + l2 |W|² / 2) / the total weight."""
+
+    def __init__(
+        self, model: Model, engine: Engine, data: Dataset, networks: int, l2: float, ranks: Ranks
+    ) -> None:
+        self.model, self.engine, self.ranks, self.l2 = model, engine, ranks, l2
+        self.backend, self.xp = engine.backend, engine.backend.xp
+        self.feed = Feed(data, model, self.backend, networks)
+        self.count, self.totals, used = ranks.sum(
+            (self.feed.count, self.feed.total, data.weighted_rows)
+        )
+        self._residuals = np.maximum(self.totals, used) * model.sizes[-1]
+        self.not_bias = self.backend.asarray(model.not_bias(np), "bool")
+        self._programs: dict[Callable[..., Any], Program] = {}
+        self._choose(np.arange(networks))
+
+    def only(self, networks: np.ndarray) -> "Objective":
+        """The objective of the given networks alone."""
+        some = copy(self)
+        some._choose(networks)
+        return some
+
+    def _choose(self, networks: np.ndarray) -> None:
+        self.offset = self.backend.asarray(self.feed.offset[networks], "int32")
+        self.total = self.backend.asarray(self.totals[networks])
+        self.n_residuals = self.backend.asarray(self._residuals[networks])
+
+    def value(self, w: Array) -> Point:
+        return self.point(w, self.sum(_loss, w), None)
+
+    def gradient(self, w: Array) -> Point:
+        return self.point(w, *self.sum(_gradient, w))
+
+    def point(self, w: Array, loss: Array, gradient: Array | None) -> Point:
+        """From sums over the rows to means, with the penalty."""
+        value = loss
+        if self.l2:
+            pull = propagation.penalised(0.0, w, self.l2, self.not_bias, self.xp)
+            value = loss + self.xp.sum(pull * w, axis=1, keepdims=True) / 2
+            gradient = None if gradient is None else gradient + pull
+        gradient = None if gradient is None else gradient / self.total
+        return Point(w, loss / self.total, value / self.total, gradient)
+
+    def sum(
+        self, function: Callable[..., Any], w: Array, *more: Any, job: Job | None = None
+    ) -> Any:
+        """A block function's results, summed over the blocks of every chunk of every rank."""
+        if function not in self._programs:
+            size, width = block_size(self.model, self.feed.count), self.model.width
+            job = job or Job(partial(function, self.model), size, width)
+            self._programs[function] = self.engine.program(job)
+        program, own = self._programs[function], (w, self.offset)
+        sums = (program.sum(own, (tables, *more), count) for tables, count in self.feed.chunks())
+        return self.ranks.sum(reduce(partial(map_leaves, operator.add), sums), self.backend)

@@ -1,0 +1,91 @@
+"""A network's outputs for many rows, in bounded working memory."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bpxp.arrays import check_inputs, check_range, extremes, numeric
+from bpxp.backend import Array, Namespace, to_numpy
+from bpxp.dataset import Dataset, pick
+from bpxp.jit import Block, Engine, Job, Program, Table
+from bpxp.nn import propagation
+from bpxp.nn.model import Model
+from bpxp.training.feed import block_size, check_targets, columns, on_device
+
+_ITEMS_AT_ONCE = 1 << 22
+
+
+def outputs(model: Model, w: Array, shared: Any, block: Block, xp: Namespace) -> Array:
+    x = columns(shared[0], block.index, w.dtype, xp)
+    return propagation.forward(model, w, x, xp)[-1].a.mT
+
+
+def input_gradients(model: Model, w: Array, shared: Any, block: Block, xp: Namespace) -> Array:
+    """(networks, samples, outputs, inputs)."""
+    layers = propagation.forward(model, w, columns(shared[0], block.index, w.dtype, xp), xp)
+    unit = xp.eye(model.sizes[-1], dtype=w.dtype, device=w.device)[:, None, :, None]
+    return xp.permute_dims(propagation.input_gradient(model, layers, unit, xp), (1, 3, 0, 2))
+
+
+def checked_inputs(x: Any, model: Model) -> Array:
+    """x as a matrix, dense or sparse, of the right width."""
+    x = x.tocsr() if hasattr(x, "tocsr") else numeric("x", x)
+    x = x[:, None] if x.ndim == 1 and model.sizes[0] == 1 else x
+    check_inputs(x.shape, model.sizes[0])
+    if not x.shape[0]:
+        raise ValueError("x has no rows.")
+    return x
+
+
+class Predictor:
+    """Runs functions of a block of inputs. Any number of threads may share one."""
+
+    def __init__(self, model: Model, engine: Engine) -> None:
+        self.model, self.engine = model, engine
+        self._idle: dict[Any, list[Program]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, (self.model, self.engine)
+
+    def pieces(self, function: Callable[..., Array], w: Array, x: Array) -> Iterator[Array]:
+        """The function's results for one run of rows after another."""
+        model, backend, n = self.model, self.engine.backend, x.shape[0]
+        size = 1 if n <= 4 else block_size(model, n)
+        idle = self._idle.setdefault((function, size), [])
+        try:
+            program = idle.pop()
+        except IndexError:
+            program = self.engine.program(Job(partial(function, model), size, model.width))
+        step = size * max(
+            1, _ITEMS_AT_ONCE // (size * (model.sizes[0] + model.sizes[-1] * w.shape[0]))
+        )
+        for start in range(0, n, step):
+            part = x if n <= step else x[start : min(start + step, n), :]
+            part = part.toarray() if hasattr(part, "toarray") else part
+            check_range("x", *extremes("x", part, start), backend.precision)
+            yield program.map(w, (Table(on_device(part, backend)),), part.shape[0])
+        idle.append(program)
+
+
+def score(model: Model, data: Dataset, predict: Callable[[Array], Array]) -> float:
+    """The weighted share of rows classed rightly, or the weighted mean squared error."""
+    check_targets(data, model, "float64")
+    if data.rows is not None:
+        raise ValueError("test takes plain data, without rows= for each network.")
+    total = weights = 0.0
+    for *arrays, rows in data.chunks():
+        x, t, weight = (a if a is None or rows is None else pick(a, rows) for a in arrays)
+        y, t = to_numpy(predict(x)).astype(float), to_numpy(t)
+        if t.shape[1] < y.shape[1]:  # labels
+            terms = y.argmax(axis=1, keepdims=True) == t
+        elif model.output.name == "softmax":
+            terms = y.argmax(axis=1, keepdims=True) == t.argmax(axis=1, keepdims=True)
+        elif model.loss.link == "sigmoid":
+            terms = np.all((y > 0.5) == (t > 0.5), axis=1, keepdims=True)
+        else:
+            terms = (y - t) ** 2
+        terms, weight = np.broadcast_arrays(terms, 1.0 if weight is None else to_numpy(weight))
+        total, weights = total + np.sum(terms * weight), weights + np.sum(weight)
+    return float(total / weights)

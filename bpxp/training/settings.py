@@ -1,0 +1,70 @@
+"""The settings of a `train` call: checked, and turned into the parts that the loop drives."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.optim.fullbatch import FullBatch
+from bpxp.optim.stochastic import Stochastic
+from bpxp.training.fullbatch import Iterations
+from bpxp.training.loop import Rules
+from bpxp.training.minibatch import Minibatch
+from bpxp.training.objective import Objective
+from bpxp.training.stepper import Stepper
+
+Optimizer = Stochastic | FullBatch
+BATCH_SIZE = 32
+
+
+def rules(
+    patience: int | None,
+    min_delta: float,
+    goal: float | None,
+    time_limit: float | None,
+    keep_best: bool,
+) -> Rules:
+    if min_delta and patience is None:
+        raise ValueError("min_delta says what counts as improving, so it needs a patience.")
+    return Rules(
+        None if patience is None else checks.whole("patience", patience),
+        checks.number("min_delta", min_delta),
+        None if goal is None else checks.number("goal", goal),
+        None if time_limit is None else checks.number("time_limit", time_limit, "(0, inf]"),
+        keep_best,
+    )
+
+
+@dataclass(frozen=True)
+class Method:
+    """An optimiser, and how rows reach it."""
+
+    optimizer: Optimizer
+    batch_size: int | str | None
+    shuffle: bool
+    dropout: float
+
+    def stepper(self, objective: Objective, keys: np.ndarray, span: range) -> Stepper:
+        optimizer, size = self.optimizer, self.batch_size
+        dropout = checks.number("dropout", self.dropout, "[0, 1)")
+        if dropout and not objective.model.hidden:
+            raise ValueError("dropout acts on hidden layers, and this network has none.")
+        rows = (
+            math.inf
+            if size == "full"
+            else None
+            if size is None
+            else checks.whole("batch_size", size)
+        )
+        if isinstance(optimizer, Stochastic):
+            batch = int(min(rows or BATCH_SIZE, objective.count))
+            return Minibatch(objective, optimizer, keys, span, batch, self.shuffle, dropout)
+        if not isinstance(optimizer, FullBatch):
+            raise TypeError(f"optimizer must be one such as bpxp.Adam(), not {optimizer!r}.")
+        if dropout or (rows or math.inf) < objective.feed.count:
+            raise ValueError(
+                f"{type(optimizer).__name__} compares the loss over all rows from step to step, so "
+                f"it takes no {'dropout' if dropout else 'batch_size'}. Leave it out, or use Adam."
+            )
+        return Iterations(objective, optimizer)

@@ -1,0 +1,31 @@
+"""What the loop asks of an optimiser of either kind: to take some networks some epochs further."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bpxp.backend import Array
+from bpxp.history import Stop
+
+
+class Advance(NamedTuple):
+    w: Array
+    memory: Any  # the optimiser's state
+    curves: dict[str, np.ndarray]  # each (epochs, networks); "loss" is always among them
+    stops: dict[Stop, np.ndarray]  # which networks the optimiser has finished with, and why
+    whole: bool = True  # false if the epoch was cut short
+
+
+class Stepper(Protocol):
+    @property
+    def epochs_at_once(self) -> int:
+        """How many epochs fit between two looks at the clock."""
+
+    def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
+        """Turn to these networks, and report on them as they stand. `memory` may be None."""
+
+    def advance(
+        self, w: Array, memory: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
+    ) -> Advance:
+        """Run `epochs` from number `epoch` on, or less if `hurry()` turns true."""
