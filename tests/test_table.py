@@ -43,7 +43,10 @@ def one_column(cells):
         CLEAN,
         CLEAN.rstrip(),
         *(CLEAN.encode(encoding) for encoding in ["utf-8-sig", "utf-16", "cp1252"]),
-        *(CLEAN.replace(",", sep) for sep in [";", "\t", "|", " ", "   ", " \t", ", ", " , "]),
+        *(
+            CLEAN.replace(",", sep)
+            for sep in [";", "\t", "|", "，", " ", "   ", " \t", ", ", " , "]
+        ),
         *(CLEAN.replace("\n", end) for end in ["\r\n", "\r", "\n\n", ",\n", "\n,,\n", "\n \n"]),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").replace(".", ","),
@@ -86,6 +89,7 @@ def test_one_word_among_numbers_keeps_its_spelling(read, name, encoding):
     [
         ("1|?|NA|n/a|-|#DIV/0!||2.5", [1, *[None] * 6, 2.5]),
         ("−1.5|(2)|3-|１２|+4|1E3", [-1.5, -2, -3, 12, 4, 1000]),
+        ("1.5D+02|2.0d-01", [150, 0.2]),
         ("1,234.5|1,000", [1234.5, 1000]),
         ("1.234,5|1.000|2\u00a0000", [1234.5, 1000, 2000]),
         ("$1,200.50|-$3", [1200.5, -3]),
@@ -271,7 +275,14 @@ def large():
         (lambda text: text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), {}, True),
         (lambda text: text.replace(",", " "), {"text": "n", "blanks": "0.125"}, True),
         (lambda text: text.replace(",A,", ',"A, a",').replace(",9001,", ",?,"), {}, True),
-        (lambda text: text.replace("\nS9001,", "\n\nS9001,"), {}, False),
+        (lambda text: text.replace("\nS9001,", "\n\n,,,,,\nS9001,"), {}, True),
+        (lambda text: text.replace(",A,", ",温度,").encode("gbk"), {}, True),
+        (lambda text: text.encode("utf-16"), {}, False),
+        (
+            lambda text: text.replace("\nS9001,001,9001,1125.125,b,2024-01-14", "\n,,NA,,,"),
+            {},
+            True,
+        ),
         (lambda text: text.replace("\nS9001,", '\n"S\n9001",'), {}, False),
         (lambda text: text.replace(",9001,", ",9001.5,"), {}, False),
     ],

@@ -98,7 +98,7 @@ def read_table(
         table = from_grid(read_workbook(path, sheet, reading), reading)
     else:
         data = load(path)
-        bulk = None if encoding else read_bulk(data, from_text, kinds, reading)
+        bulk = read_bulk(data, from_text, kinds, reading)
         table, reading = bulk or (from_text(data[:], reading), reading)
     if not table.num_rows:
         raise ValueError(f"{path.name} has no rows of data; save it again with its values.")

@@ -1,4 +1,4 @@
-"""A short cut for large UTF-8 files: find the layout in an excerpt, and let Arrow parse the rest.
+"""A short cut for large text files: find the layout in an excerpt, and let Arrow parse the rest.
 
 It gives up on anything irregular, and the file is then read cell by cell, with the usual messages.
 """
@@ -36,10 +36,10 @@ def read_bulk(
     starts = [data.find(b"\n", place) + 1 for place in places]
     lines = head + [data[start : data.find(b"\n", start)] for start in starts] + tail
     excerpt, reading = b"\n".join(lines), copy.deepcopy(reading)
+    stray = b"\0" in excerpt or b"\r" in excerpt.replace(b"\r\n", b"")
+    if stray or any(line.count(b'"') % 2 for line in lines):
+        return None  # UTF-16, or lines that are not rows
     try:
-        excerpt.decode()
-        if b"\r" in excerpt.replace(b"\r\n", b"") or any(line.count(b'"') % 2 for line in lines):
-            return None  # lines are not rows
         sample = read(excerpt, reading)
         if not len(sample) or reading.axis != "row":
             return None
@@ -54,20 +54,26 @@ def read_bulk(
             for name, kind in zip(names, kinds.of(names), strict=True)
         }
         quoted = data.find(b'"', start) >= 0
-        table = _parse(pa.py_buffer(data)[start:stop], types, quoted, reading)
+        body = pa.py_buffer(data)[start:stop]
+        table = _parse(body, types, quoted, reading)
     except ValueError:  # Arrow's and the decoder's errors too
         return None
-    if _has_empty_row(table) or (quoted and len(table) != data[start:stop].count(b"\n") + 1):
-        return None
-    reading.rows = np.arange(first, first + len(table))
-    return table, reading
+    kept = np.ones(len(table), bool)
+    if len(valueless := _valueless_rows(table)) or quoted:
+        breaks = np.flatnonzero(np.frombuffer(body, np.uint8) == ord("\n"))
+        if len(breaks) + 1 != len(table):
+            return None
+        edges, filler = start + np.r_[0, breaks, len(body)], f' "\t\r\n{reading.separator}'.encode()
+        kept[valueless] = [bool(data[edges[i] : edges[i + 1]].strip(filler)) for i in valueless]
+    reading.rows = first + np.flatnonzero(kept)
+    return table if kept.all() else table.filter(kept), reading
 
 
 def _parse(body: pa.Buffer, types: dict, quoted: bool, reading: Reading) -> pa.Table:
     blanks = USUAL_BLANKS + reading.blanks
     return pa.csv.read_csv(
         pa.BufferReader(body),
-        pa.csv.ReadOptions(column_names=list(types)),
+        pa.csv.ReadOptions(column_names=list(types), encoding=reading.encoding),
         pa.csv.ParseOptions(
             delimiter=reading.separator, newlines_in_values=quoted, ignore_empty_lines=False
         ),
@@ -79,11 +85,12 @@ def _parse(body: pa.Buffer, types: dict, quoted: bool, reading: Reading) -> pa.T
     )
 
 
-def _has_empty_row(table: pa.Table) -> bool:
-    for column in range(table.num_columns):
-        cells = table[column]
+def _valueless_rows(table: pa.Table) -> np.ndarray:
+    """The rows that are empty, or hold only blanks such as NA."""
+    valueless = None
+    for cells in table:
         empty = pc.equal(cells, "") if cells.type == pa.string() else cells.is_null()
-        if not pc.any(empty).as_py():
-            return False
-        table = table.filter(empty)
-    return True
+        valueless = empty if valueless is None else pc.and_(valueless, empty)
+        if not pc.any(valueless).as_py():
+            break
+    return pc.indices_nonzero(valueless).to_numpy().astype(int)

@@ -117,7 +117,7 @@ class Cells:
         self.require(
             fits[mark] & alike, f"a number in {unit}" if unit else "a number like the rest"
         )
-        cells = _replace(cells, {rf"[^-+\deE{mark}]": "", ",": "."}).mask(self.blank)
+        cells = _replace(cells, {"[dD]": "e", rf"[^-+\deE{mark}]": "", ",": "."}).mask(self.blank)
         values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
         self.require(np.isfinite(values), "a finite number")
         if unit:

@@ -16,8 +16,8 @@ WEAK_BLANKS = {"na", "none", "nat", "-", "--", "–", "—", "."}
 
 # These patterns run in both Python's re and Arrow's RE2.
 DIGITS = {
-    ".": r"(?:(?:\d+|[1-9]\d{0,2}(?:[, '’]\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?",
-    ",": r"(?:(?:\d+|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?|,\d+)(?:[eE][-+]?\d+)?",
+    ".": r"(?:(?:\d+|[1-9]\d{0,2}(?:[, '’]\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+|[dD][-+]\d+)?",
+    ",": r"(?:(?:\d+|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?|,\d+)(?:[eE][-+]?\d+|[dD][-+]\d+)?",
 }
 NUMBER = rf"[-+−]?(?:{DIGITS['.']}|{DIGITS[',']})"
 CURRENCY = "[$€£¥₹]"
@@ -37,6 +37,7 @@ class Reading:
     decimal: str | None
     date_order: str | None
     blanks: list[str]
+    encoding: str = "utf-8"
     separator: str | None = None  # None for a source that is not text
     likely_decimal: str | None = "."  # None when the file gives no clue
     rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # each row's number in the file

@@ -52,6 +52,8 @@ def read_text(data: bytes, encoding: str | None, sep: str | None, reading: Readi
     if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\n\r'):
         raise ValueError(f"separator={sep!r} is not usable; give one character, 'tab' or 'space'.")
     lines = [line for line in text[:500_000].split("\n")[:200] if line.strip()]
+    if not sep and lines and all("，" in s and not re.search("[,;\t|]", s) for s in lines[-3:]):
+        text, lines = text.replace("，", ","), [line.replace("，", ",") for line in lines]
     reading.separator = sep = sep or _find_separator(lines)
     try:
         grid = _split(text, sep, _usual_width(lines, sep)[0])
@@ -66,8 +68,9 @@ def read_text(data: bytes, encoding: str | None, sep: str | None, reading: Readi
 
 
 def _decode(data: bytes, encoding: str | None, reading: Reading) -> str:
+    reading.encoding = encoding or "utf-8"
     try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+        return data.decode(reading.encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
         if encoding:
             raise ValueError(f"encoding={encoding!r} fails ({error}); give another.") from error
