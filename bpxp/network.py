@@ -20,6 +20,7 @@ from bpxp.nn.losses import Loss
 from bpxp.optim.stochastic import Adam, Stochastic
 from bpxp.training import prediction, settings
 from bpxp.training.by_hand import HandStep
+from bpxp.training.gauss_newton import SecondOrder
 from bpxp.training.learner import Learner
 from bpxp.training.loop import Loop
 from bpxp.training.objective import Objective
@@ -214,7 +215,8 @@ class Network:
             rules = settings.rules(patience, min_delta, goal, time_limit, keep_best)
             self._require(10, "Training keeps several copies of the weights: use fewer.")
             data = _dataset(data)
-            objective = Objective(self.model, self.engine, data, k, checks.number("l2", l2), ranks)
+            kind = SecondOrder if getattr(optimizer, "needs_curvature", False) else Objective
+            objective = kind(self.model, self.engine, data, k, checks.number("l2", l2), ranks)
             watch = validation and Objective(
                 self.model, self.engine, _dataset(validation), k, 0.0, ranks
             )

@@ -18,14 +18,14 @@ class EagerProgram:
         self.items = 1 << (21 if backend.xp is np else 25)
 
     def map(self, state: Any, shared: Any, count: int) -> Array:
-        return self.xp.concat(list(self._blocks(state, _arrays(shared), count)), axis=1)
+        return self.xp.concat(list(self._blocks(state, arrays(shared), count)), axis=1)
 
     def sum(self, state: Any, shared: Any, count: int) -> Any:
-        return reduce(_add, self._blocks(state, _arrays(shared), count))
+        return reduce(_add, self._blocks(state, arrays(shared), count))
 
     def scan(self, state: Any, shared: Any, counts: np.ndarray, ticks: Any) -> tuple[Any, Array]:
         assert self.job.update is not None
-        shared, records = _arrays(shared), []
+        shared, records = arrays(shared), []
         columns, structure = flatten(ticks)
         for i, count in enumerate(counts.tolist()):
             tick = unflatten(structure, [column[i].item() for column in columns])
@@ -37,14 +37,12 @@ class EagerProgram:
         return state, self.xp.concat(records, axis=1)
 
     def _blocks(self, state: Any, shared: Any, count: int, tick: Any = None) -> Iterator[Any]:
-        xp = self.xp
         # Each call costs a dispatch or a launch, so blocks are as long as memory allows.
         networks = flatten(state)[0][0].shape[0]
         size = max(self.job.size, self.items // (self.job.width * networks))
         for first in range(0, count, size):
-            stop = min(first + size, count)
-            index = xp.arange(first, stop, dtype=xp.int32, device=self.backend.device)[None, :]
-            yield self.job.block(state, shared, Block(index, index < count, tick), xp)
+            block = whole_block(first, min(first + size, count), self.backend, tick)
+            yield self.job.block(state, shared, block, self.xp)
 
     def _flush(self, x: Array) -> Array:
         """Zero what is decaying towards the subnormal numbers, on which CPUs are slow."""
@@ -53,5 +51,15 @@ class EagerProgram:
         return self.xp.where(self.xp.abs(x) < 1e5 * self.xp.finfo(x.dtype).smallest_normal, 0.0, x)
 
 
+def whole_block(first: int, stop: int, backend: Backend, tick: Any = None) -> Block:
+    """These rows, with no padding."""
+    index = backend.xp.arange(first, stop, dtype=backend.xp.int32, device=backend.device)[None, :]
+    return Block(index, index < stop, tick)
+
+
+def arrays(tree: Any) -> Any:
+    """The tree with its tables unwrapped."""
+    return map_leaves(lambda leaf: leaf.array if isinstance(leaf, Table) else leaf, tree)
+
+
 _add = partial(map_leaves, operator.add)
-_arrays = partial(map_leaves, lambda leaf: leaf.array if isinstance(leaf, Table) else leaf)

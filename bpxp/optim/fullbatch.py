@@ -5,7 +5,7 @@ Each network decides for itself whether to accept a step, so such decisions are 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from bpxp import checks
 from bpxp.backend import Array, Namespace
@@ -32,9 +32,21 @@ class Objective(Protocol):
     def gradient(self, w: Array) -> Point: ...
 
 
+class Curvature(Protocol):
+    """The Gauss-Newton matrix G at a point where the gradient is g, both with any penalty."""
+
+    def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
+        """(G + shift I)⁻¹ (g + pull). NaN where that is singular, and perhaps where not wanted."""
+
+    def effective_parameters(self, shift: Array) -> Array:
+        """tr[J'J (G + shift I)⁻¹]."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class FullBatch:
     """Subclass this with `init` and `step` to add an optimiser. One step is one epoch."""
+
+    needs_curvature: ClassVar[bool] = False  # if so, the objective has `curvature(point)`
 
     min_gradient: float = 1e-10
 
@@ -67,6 +79,8 @@ def norm(a: Array, xp: Namespace) -> Array:
 
 def choose(which: Array, yes: T, no: T, xp: Namespace) -> T:
     """Each network's rows of one tree of arrays or of the other."""
+    if xp.all(which):
+        return yes
 
     def pick(a: Array, b: Array) -> Array:
         return xp.where(xp.reshape(which, (-1,) + (1,) * (a.ndim - 1)), a, b)

@@ -137,6 +137,10 @@ class Value:
         zero = f.constant(0, dtype, lanes)
         return f.external(_masked("load", zero), [self, *_mask(zero, used), zero], dtype, lanes)
 
+    def prefetch(self) -> None:
+        hints = (self.f.constant(i, np.dtype("int32")) for i in (0, 2, 1))  # read, near, data
+        self.f.external("llvm.prefetch.p0", [self, *hints])
+
     def store(self, value: "Value", used: int = 0, stride: int = 1) -> None:
         used, dtype = used or value.lanes, value.dtype
         if dtype == BOOL:

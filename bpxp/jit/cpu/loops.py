@@ -9,7 +9,10 @@ import numpy as np
 from bpxp.jit.cpu.ir import INDEX, POINTER, Function, Integer, Value
 from bpxp.jit.cpu.maths import OPERATIONS, REDUCTIONS
 from bpxp.jit.cpu.target import Target
+from bpxp.jit.fuse import SCRATCH
 from bpxp.jit.kernels import Buffer, Loop, View
+
+_PREFETCH_BYTES = 8192
 
 
 class Site(NamedTuple):
@@ -186,10 +189,18 @@ class _LoopWriter:
             items = [self._load(view, [*at[:-1], at[-1] + i], 1, 1) for i in range(used)]
             return self.f.vector(items, lanes)
         pointer = self.site.address(view, at)
-        if index:
-            row = self.site.address(index, at).load(index.buffer.dtype).astype(INDEX)
-            pointer = pointer.plus(row * view.step, dtype)
-        return pointer.load(dtype, lanes, used, _last(view))
+        if index is None:
+            return pointer.load(dtype, lanes, used, _last(view))
+
+        def row(at: Sequence[Integer]) -> Value:
+            number = self.site.address(index, at).load(index.buffer.dtype).astype(INDEX)
+            return pointer.plus(number * view.step, dtype)
+
+        # Long rows of a table are far apart in main memory: ask for a later one in good time.
+        if view.buffer.slot != SCRATCH and view.step * dtype.itemsize >= 256 and len(at) == 2:
+            ahead = self.f.constant(-(-_PREFETCH_BYTES // (view.step * dtype.itemsize))) + at[0]
+            row([ahead.intrinsic("smin", view.shape[0] - 1), 0]).prefetch()
+        return row(at).load(dtype, lanes, used, _last(view))
 
 
 def _last(view: View) -> int:

@@ -1,0 +1,44 @@
+"""What the benchmarks share: clean processes, best-of timing, and Markdown tables."""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+
+def alone(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)` in a new process, so that no library's idle threads slow another's."""
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these would hold the peers back
+        os.environ.pop(name, None)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def seconds(function: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
+
+
+def best_of(function: Callable[[], Any], repeats: int = 3) -> float:
+    """The least of a few timings, after one call to warm up."""
+    function()
+    return min(seconds(function) for _ in range(repeats))
+
+
+def header(*names: str) -> None:
+    print()
+    row(names)
+    row(["---"] * len(names))
+
+
+def row(cells: Iterable[Any]) -> None:
+    print("| " + " | ".join(map(_cell, cells)) + " |", flush=True)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return str(value)

@@ -1,0 +1,137 @@
+"""The same job in each library: tanh layers, Adam at 0.001, shuffled batches, the same start.
+
+Each function returns `(train, weights)`: `train(epochs)` goes on from where it was, and
+`weights()` gives the first network's layers as bpxp lays them out.
+"""
+
+import warnings
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+import bpxp
+
+
+class Workload(NamedTuple):
+    name: str
+    sizes: tuple[int, ...]
+    batch: int
+    rows: int
+    dtype: str = "float32"
+    networks: int = 1
+
+    @property
+    def classes(self):
+        return self.sizes[-1] > 1
+
+    @property
+    def flops(self):
+        """Of a step's matrix products: three a layer, but two for the first."""
+        products = [a * b for a, b in pairwise(self.sizes)]
+        return 2 * self.batch * self.networks * (3 * sum(products) - products[0])
+
+    def data(self):
+        rng = np.random.default_rng(0)
+        x = rng.standard_normal((self.rows, self.sizes[0])).astype(self.dtype)
+        z = x @ rng.standard_normal((self.sizes[0], self.sizes[-1])) / self.sizes[0] ** 0.5
+        return x, z.argmax(axis=1) if self.classes else np.sin(2 * z).astype(self.dtype)
+
+    def network(self, **options):
+        return bpxp.Network(self.sizes, dtype=self.dtype, **options)
+
+
+def with_bpxp(work, x, y):
+    net, data = work.network(n_networks=work.networks), bpxp.Dataset(x, y)
+    return (
+        lambda epochs: net.train(data, bpxp.Adam(), epochs, work.batch),
+        lambda: [w[0] for w in net.weights] if work.networks > 1 else net.weights,
+    )
+
+
+def with_jax(work, x, y):
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", work.dtype == "float64")
+
+    def loss(params, x, y):
+        for w, b in params[:-1]:
+            x = jnp.tanh(x @ w + b)
+        z = x @ params[-1][0] + params[-1][1]
+        if work.classes:
+            return -jnp.sum(jax.nn.one_hot(y, z.shape[1], dtype=z.dtype) * jax.nn.log_softmax(z)) / len(z)
+        return jnp.mean((z - y) ** 2) / 2
+
+    def run(state, batches, x, y):
+        def step(state, rows):
+            params, m, v, t = state
+            value, g = jax.value_and_grad(loss)(params, x[rows], y[rows])
+            m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, g)
+            v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, g)
+            lr = 0.001 * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
+            params = jax.tree.map(lambda p, m, v: p - lr * m / (jnp.sqrt(v) + 1e-8), params, m, v)
+            return (params, m, v, t + 1), value
+
+        return jax.lax.scan(step, state, batches)
+
+    k, rng = work.networks, np.random.default_rng(0)
+    params = [(w[..., 1:].mT.copy(), w[..., 0].copy()) for w in work.network(n_networks=k).weights]
+    zeros = jax.tree.map(np.zeros_like, params)
+    state = jax.tree.map(jnp.array, (params, zeros, zeros, np.ones((k,) * (k > 1), work.dtype)))
+    run = jax.jit(jax.vmap(run, (0, 0, None, None)) if k > 1 else run, donate_argnums=0)
+    x, y = jnp.asarray(x), jnp.asarray(y)
+
+    def train(epochs):
+        nonlocal state
+        # All the epochs go in one call, shuffled by NumPy, which is faster at it than JAX.
+        order = np.tile(np.arange(work.rows, dtype=np.int32), (k * epochs, 1))
+        batches = rng.permuted(order, axis=1, out=order).reshape((k,) * (k > 1) + (-1, work.batch))
+        state, _ = jax.block_until_ready(run(state, batches, x, y))
+
+    def weights():
+        params = jax.tree.map(lambda a: np.asarray(a[0] if k > 1 else a), state[0])
+        return [np.column_stack([b, w.T]) for w, b in params]
+
+    return train, weights
+
+
+def with_torch(work, x, y):
+    import torch
+
+    layers = [torch.nn.Linear(a, b, dtype=getattr(torch, work.dtype)) for a, b in pairwise(work.sizes)]
+    for layer, w in zip(layers, work.network().weights, strict=True):
+        layer.weight.data, layer.bias.data = torch.tensor(w[:, 1:]), torch.tensor(w[:, 0])
+    model = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.Tanh())][:-1])
+    adam = torch.optim.Adam(model.parameters(), fused=True)
+    loss = torch.nn.CrossEntropyLoss() if work.classes else torch.nn.MSELoss()
+    x, y = torch.from_numpy(x), torch.from_numpy(y)
+
+    def train(epochs):
+        for _ in range(epochs):
+            for rows in torch.randperm(work.rows).split(work.batch):
+                adam.zero_grad()
+                loss(model(x.index_select(0, rows)), y[rows]).backward()
+                adam.step()
+
+    return train, lambda: [np.column_stack([m.bias.data, m.weight.data]) for m in layers]
+
+
+def with_sklearn(work, x, y):
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+    warnings.simplefilter("ignore")
+    model = (MLPClassifier if work.classes else MLPRegressor)(
+        work.sizes[1:-1], "tanh", alpha=0, batch_size=work.batch, warm_start=True, n_iter_no_change=10**9
+    )
+
+    def weights():
+        layers = [np.column_stack([b, w.T]) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
+        if work.sizes[-1] == 2:  # it keeps one logit for two classes
+            layers[-1] = np.vstack([0 * layers[-1], layers[-1]])
+        return layers
+
+    return lambda epochs: model.set_params(max_iter=epochs).fit(x, y.ravel()), weights
+
+
+LIBRARIES = {"bpxp": with_bpxp, "JAX": with_jax, "PyTorch": with_torch, "scikit-learn": with_sklearn}

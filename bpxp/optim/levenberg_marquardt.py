@@ -1,0 +1,139 @@
+"""Levenberg-Marquardt: Gauss-Newton steps, damped until they lower the error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bpxp import checks
+from bpxp.backend import Array, Namespace
+from bpxp.optim.fullbatch import Curvature, FullBatch, Point, choose, dot, norm
+
+_LEAST_MU = 1e-20
+
+
+@dataclass(frozen=True)
+class _Damped(FullBatch):
+    needs_curvature = True
+
+    mu: float = 1e-3
+    mu_dec: float = 0.1
+    mu_inc: float = 10.0
+    mu_max: float = 1e10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.numbers(self, mu="(0, inf)", mu_dec="(0, 1]", mu_inc="(1, inf)", mu_max="(0, 1e30]")
+
+    def _search(
+        self,
+        objective: Any,
+        point: Point,
+        mu: Array,
+        step: Callable[[Array, Array], Array],
+        merit: Callable[[Point], Array],
+    ) -> tuple[Point, Array]:
+        """Raise each network's damping until `step(mu, wanted)` lowers its merit, or to the cap.
+
+        A singular system gives a step of NaN, which lowers nothing and so is rejected.
+        """
+        xp, start, to_beat = objective.xp, point.w, merit(point)
+        trying = mu <= self.mu_max
+        while xp.any(trying):
+            trial = objective.gradient(start - step(mu, trying))
+            good = trying & (merit(trial) < to_beat)
+            point = choose(good, trial, point, xp)
+            lowered = xp.where(mu * self.mu_dec > _LEAST_MU, mu * self.mu_dec, _LEAST_MU)
+            mu = xp.where(good, lowered, xp.where(trying, mu * self.mu_inc, mu))
+            trying = trying & ~good & (mu <= self.mu_max)
+        return point, mu
+
+
+@dataclass(frozen=True)
+class LevenbergMarquardt(_Damped):
+    """Solve (G + mu I) d = g and take w - d, where G is the Gauss-Newton matrix (Marquardt 1963).
+
+    The best choice for smooth fits with up to a few thousand weights; it does best in float64.
+    A step that lowers the error multiplies `mu` by `mu_dec`. One that does not is tried again with
+    `mu_inc` times more, and training stops once that passes `mu_max`.
+    """
+
+    def init(self, objective: Any, point: Point) -> Array:
+        return objective.xp.full_like(point.value, self.mu)
+
+    def step(self, objective: Any, point: Point, state: Array) -> tuple[Point, Array]:
+        system: Curvature = objective.curvature(point)
+        return self._search(
+            objective,
+            point,
+            state,
+            lambda mu, wanted: system.solve(mu, 0.0, wanted),
+            lambda p: p.value,
+        )
+
+    def stalled(self, state: Array) -> Array:
+        return state > self.mu_max
+
+    def report(self, point: Point, state: Array, xp: Namespace) -> dict[str, Array]:
+        return {"gradient": norm(point.gradient, xp), "mu": state}
+
+
+class BayesianState(NamedTuple):
+    mu: Array
+    alpha: Array  # the weights' prior precision
+    beta: Array  # the noise precision
+    gamma: Array  # the effective number of parameters
+
+
+@dataclass(frozen=True)
+class BayesianLM(_Damped):
+    """Levenberg-Marquardt with a weight decay that it estimates from the data as it goes.
+
+    It minimises beta E + alpha |w|², with E twice the mean loss. After each step it counts the
+    well-determined parameters, gamma = tr[G (G + (alpha / beta) I)⁻¹], and sets
+    alpha = gamma / 2|w|² and beta = (n - gamma) / 2E for n residuals (MacKay 1992; Foresee and
+    Hagan 1997). A cross-entropy or Poisson loss has no noise level to estimate, so beta is fixed.
+    The history records gamma as "effective_parameters".
+    """
+
+    mu: float = 5e-3
+
+    def init(self, objective: Any, point: Point) -> BayesianState:
+        mu, gamma = (objective.xp.full_like(point.value, x) for x in (self.mu, point.w.shape[1]))
+        return self._estimate(objective, point, mu, gamma)
+
+    def step(
+        self, objective: Any, point: Point, state: BayesianState
+    ) -> tuple[Point, BayesianState]:
+        xp, (mu, alpha, beta, gamma) = objective.xp, state
+        system: Curvature = point.curvature or objective.curvature(point)
+        pull = alpha / beta * point.w
+        point, mu = self._search(
+            objective,
+            point._replace(curvature=None),
+            mu,
+            lambda mu, wanted: system.solve((alpha + mu) / beta, pull, wanted),
+            lambda p: 2 * beta * p.value + alpha * dot(p.w, p.w, xp),
+        )
+        point = point._replace(curvature=objective.curvature(point))
+        counted = point.curvature.effective_parameters(alpha / beta)
+        gamma = xp.where(counted > 0, counted, gamma)  # NaN if the matrix was singular
+        return point, self._estimate(objective, point, mu, gamma)
+
+    def _estimate(self, objective: Any, point: Point, mu: Array, gamma: Array) -> BayesianState:
+        xp = objective.xp
+        alpha = gamma / (2 * dot(point.w, point.w, xp))
+        beta = objective.known_precision()
+        beta = (objective.n_residuals - gamma) / (4 * point.value) if beta is None else beta
+        alpha, beta = (xp.where(xp.isfinite(x) & (x > 0), x, 1.0) for x in (alpha, beta))
+        return BayesianState(mu, alpha, beta, gamma)
+
+    def stalled(self, state: BayesianState) -> Array:
+        return state.mu > self.mu_max
+
+    def report(self, point: Point, state: BayesianState, xp: Namespace) -> dict[str, Array]:
+        return {
+            "gradient": norm(point.gradient, xp),
+            "mu": state.mu,
+            "effective_parameters": state.gamma,
+            "weight_decay": state.alpha / state.beta,
+        }

@@ -1,0 +1,127 @@
+"""The damped Gauss-Newton system of an objective, in whichever of its two forms is smaller."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bpxp.backend import Array, Namespace
+from bpxp.jit import Block, Job
+from bpxp.jit.eager import arrays, whole_block
+from bpxp.nn import curvature, propagation
+from bpxp.nn.model import Model
+from bpxp.optim.fullbatch import Curvature, Point
+from bpxp.training.feed import gather
+from bpxp.training.objective import Objective
+
+_BLOCK_ITEMS = 1 << 23
+
+
+def _jacobian(
+    model: Model, own: Any, tables: Any, block: Block, xp: Namespace
+) -> curvature.Jacobian:
+    w, offset = own
+    x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
+    return curvature.jacobian(model, propagation.forward(model, w, x, xp), t, weight, xp)
+
+
+def _pair_sums(model: Model, own: Any, shared: Sequence[Any], block: Block, xp: Namespace) -> Array:
+    return curvature.pair_sums(_jacobian(model, own, shared[0], block, xp), shared[1:], xp)
+
+
+class SecondOrder(Objective):
+    """An objective that also gives its curvature."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        model, backend = self.model, self.backend
+        if not model.loss.smooth:
+            raise ValueError(
+                f"The {model.loss.name} loss has no curvature for Levenberg-Marquardt to use. "
+                "Use loss='huber', or bpxp.Rprop() or bpxp.Adam()."
+            )
+        residuals = self.count * model.sizes[-1]
+        at_hand = self.ranks.comm is None and not self.feed.data.streamed
+        self.by_rows = at_hand and residuals < model.n_weights
+        side = residuals if self.by_rows else model.n_weights
+        backend.require(
+            side**2 * (16 + 6 * len(self.totals) * np.dtype(backend.precision).itemsize),
+            f"Levenberg-Marquardt on {model.n_weights:,} weights and {residuals:,} residuals",
+            "Use bpxp.LBFGS(), bpxp.SCG() or bpxp.Adam(), or a smaller network.",
+        )
+        if not self.by_rows:
+            self.upper = [backend.asarray(p, "int32") for p in curvature.pairs(model, np)]
+            self.positions = backend.asarray(curvature.pair_positions(model, np).ravel(), "int64")
+            widest = (1 + max(model.sizes)) ** 2
+            size = 64 if model.n_weights < 200 else 256
+            size = max(32, min(size, _BLOCK_ITEMS // widest // 16 * 16))
+            eager_width = widest + model.sizes[-1] * max(model.sizes[1:]) ** 2
+            self.job = Job(partial(_pair_sums, model), size, 3 * eager_width)
+
+    def curvature(self, point: Point) -> Curvature:
+        return _ByRows(self, point) if self.by_rows else _ByWeights(self, point)
+
+    def known_precision(self) -> Array | None:
+        """Half the total weight, if the loss is a likelihood with no noise level of its own."""
+        return self.total / 2 if self.model.loss.link else None
+
+    def diagonal(self, shift: Array) -> Array:
+        """The penalty's curvature, plus a shift."""
+        return shift + self.xp.where(self.not_bias, self.l2 / self.total, 0.0)
+
+
+class _ByWeights:
+    def __init__(self, objective: SecondOrder, point: Point) -> None:
+        self.objective, self.point, xp = objective, point, objective.xp
+        sums = objective.sum(_pair_sums, point.w, *objective.upper, job=objective.job)
+        entries = xp.take(sums / objective.total, objective.positions, axis=1)
+        self.matrix = xp.reshape(entries, (*point.w.shape, -1))
+
+    def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
+        diagonal, right = self.objective.diagonal(shift), self.point.gradient + pull
+        return self.objective.backend.solve_shifted(self.matrix, diagonal, right, wanted)
+
+    def effective_parameters(self, shift: Array) -> Array:
+        objective, diagonal = self.objective, self.objective.diagonal(shift)
+        inverse = objective.backend.inverse_diagonal(self.matrix, diagonal)
+        return objective.xp.sum(1 - diagonal * inverse, axis=1, keepdims=True)
+
+
+class _ByRows:
+    """With D the diagonal, u the pull and m the total weight, by Woodbury's identity
+
+    (J'J / m + D)⁻¹ (J'r / m + u) = D⁻¹ u + D⁻¹ J' (J D⁻¹ J' + m I)⁻¹ (r - J D⁻¹ u).
+    """
+
+    def __init__(self, objective: SecondOrder, point: Point) -> None:
+        self.objective, self.w, xp = objective, point.w, objective.xp
+        ((tables, count),) = objective.feed.chunks()
+        block, own = whole_block(0, count, objective.backend), (point.w, objective.offset)
+        self.j = _jacobian(objective.model, own, arrays(tables), block, xp)
+        self.of_biases, self.of_weights = curvature.kernels(self.j, xp)
+
+    def _system(self, shift: Array) -> tuple[Array, Array]:
+        """J D⁻¹ J', and the m to add to its diagonal."""
+        total = self.objective.total
+        decayed = shift + self.objective.l2 / total
+        matrix = self.of_biases * (1 / shift[..., None]) + self.of_weights * (
+            1 / decayed[..., None]
+        )
+        return matrix, self.objective.xp.broadcast_to(total, matrix.shape[:2])
+
+    def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
+        objective, j = self.objective, self.j
+        model, xp, diagonal = objective.model, objective.xp, objective.diagonal(shift)
+        u = propagation.penalised(
+            pull, self.w, objective.l2 / objective.total, objective.not_bias, xp
+        )
+        right = j.residuals - curvature.times(model, j, u / diagonal, xp)
+        flat = xp.reshape(right, (right.shape[0], -1))
+        y = objective.backend.solve_shifted(*self._system(shift), flat, wanted)
+        return (u + curvature.transpose_times(model, j, xp.reshape(y, right.shape), xp)) / diagonal
+
+    def effective_parameters(self, shift: Array) -> Array:
+        objective = self.objective
+        inverse = objective.backend.inverse_diagonal(*self._system(shift))
+        return objective.xp.sum(1 - objective.total * inverse, axis=1, keepdims=True)
