@@ -60,7 +60,9 @@ def with_jax(work, x, y):
             x = jnp.tanh(x @ w + b)
         z = x @ params[-1][0] + params[-1][1]
         if work.classes:
-            return -jnp.sum(jax.nn.one_hot(y, z.shape[1], dtype=z.dtype) * jax.nn.log_softmax(z)) / len(z)
+            return -jnp.sum(
+                jax.nn.one_hot(y, z.shape[1], dtype=z.dtype) * jax.nn.log_softmax(z)
+            ) / len(z)
         return jnp.mean((z - y) ** 2) / 2
 
     def run(state, batches, x, y):
@@ -99,7 +101,9 @@ def with_jax(work, x, y):
 def with_torch(work, x, y):
     import torch
 
-    layers = [torch.nn.Linear(a, b, dtype=getattr(torch, work.dtype)) for a, b in pairwise(work.sizes)]
+    layers = [
+        torch.nn.Linear(a, b, dtype=getattr(torch, work.dtype)) for a, b in pairwise(work.sizes)
+    ]
     for layer, w in zip(layers, work.network().weights, strict=True):
         layer.weight.data, layer.bias.data = torch.tensor(w[:, 1:]), torch.tensor(w[:, 0])
     model = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.Tanh())][:-1])
@@ -122,11 +126,18 @@ def with_sklearn(work, x, y):
 
     warnings.simplefilter("ignore")
     model = (MLPClassifier if work.classes else MLPRegressor)(
-        work.sizes[1:-1], "tanh", alpha=0, batch_size=work.batch, warm_start=True, n_iter_no_change=10**9
+        hidden_layer_sizes=work.sizes[1:-1],
+        activation="tanh",
+        alpha=0,
+        batch_size=work.batch,
+        warm_start=True,
+        n_iter_no_change=10**9,
     )
 
     def weights():
-        layers = [np.column_stack([b, w.T]) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
+        layers = [
+            np.column_stack([b, w.T]) for w, b in zip(model.coefs_, model.intercepts_, strict=True)
+        ]
         if work.sizes[-1] == 2:  # it keeps one logit for two classes
             layers[-1] = np.vstack([0 * layers[-1], layers[-1]])
         return layers
@@ -134,4 +145,9 @@ def with_sklearn(work, x, y):
     return lambda epochs: model.set_params(max_iter=epochs).fit(x, y.ravel()), weights
 
 
-LIBRARIES = {"bpxp": with_bpxp, "JAX": with_jax, "PyTorch": with_torch, "scikit-learn": with_sklearn}
+LIBRARIES = {
+    "bpxp": with_bpxp,
+    "JAX": with_jax,
+    "PyTorch": with_torch,
+    "scikit-learn": with_sklearn,
+}

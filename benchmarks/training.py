@@ -44,7 +44,9 @@ def random_workloads(seed, count=30):
     for _ in range(count):
         hidden = [between(4, 600) for _ in range(rng.integers(1, 4))]
         sizes = (between(1, 1000), *hidden, int(rng.choice([1, between(2, 50)])))
-        work = Workload("random", sizes, between(1, 8000), 0, rng.choice(["float32", "float64"]).item())
+        work = Workload(
+            "random", sizes, between(1, 8000), 0, rng.choice(["float32", "float64"]).item()
+        )
         steps = min(between(1, 1000), max(1, int(2e10 / work.flops)))
         yield work._replace(rows=work.batch * max(steps, -(-50 // work.batch)))
 

@@ -1,5 +1,8 @@
 """Back-propagation networks, written once against the Array API and compiled for speed."""
 
+from importlib import import_module
+from typing import Any
+
 from bpxp.dataset import Dataset
 from bpxp.history import History, Stop
 from bpxp.network import Network
@@ -35,3 +38,27 @@ __all__ = [
     "Step",
     "Stop",
 ]
+
+# These bring in heavier libraries, so they are imported on first use.
+_LAZY = {
+    "MLPClassifier": "bpxp.estimators",
+    "MLPRegressor": "bpxp.estimators",
+    "Checkpoint": "bpxp.formats.model_file",
+    "load": "bpxp.formats.model_file",
+    "save": "bpxp.formats.model_file",
+    "export": "bpxp.formats.export",
+    "read_table": "bpxp.formats.table",
+}
+_SUBMODULES = ("matlab", "plot")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"bpxp.{name}")
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'bpxp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY, *_SUBMODULES]

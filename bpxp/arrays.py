@@ -8,9 +8,13 @@ import numpy as np
 
 from bpxp.backend import Array, namespace, to_numpy
 
+_PLAIN = {np.dtype(name) for name in ("float32", "float64", "int64")}
+
 
 def numeric(name: str, values: Any) -> Array:
     """An array of real numbers, left on its own device if it has one."""
+    if type(values) is np.ndarray and values.dtype in _PLAIN:
+        return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Fill them in, or drop those rows.")
     if not isinstance(values, np.ndarray | np.generic) and compat.is_array_api_obj(values):
@@ -48,6 +52,13 @@ def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float
             "MLPRegressor fill in blank inputs themselves."
         )
     return low, high
+
+
+def check_values(name: str, values: Array, precision: str, first_row: int = 0) -> None:
+    """Refuse NaN, infinity, and what the precision cannot hold."""
+    few = type(values) is np.ndarray and values.size <= 4096
+    if not (few and np.vdot(values, values) < 3e38):  # one quick call settles the usual case
+        check_range(name, *extremes(name, values, first_row), precision)
 
 
 def check_range(name: str, low: float, high: float, precision: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bpxp import checks
 from bpxp.architecture import build_model
-from bpxp.arrays import check_range, extremes, numeric
+from bpxp.arrays import check_values, numeric
 from bpxp.backend import Array, Backend, resolve
 from bpxp.dataset import Dataset
 from bpxp.history import History, Stop
@@ -145,7 +145,7 @@ class Network:
             raise ValueError(f"weights must have shapes {expected}, bias in column 0, not {given}.")
         with backend.active():
             for array in arrays:
-                check_range("weights", *extremes("weights", array), backend.precision)
+                check_values("weights", array, backend.precision)
             full = map(backend.xp.broadcast_to, map(backend.asarray, arrays), shapes)
             self.learner.assign(self.model.join(list(full), backend.xp))
 
@@ -238,7 +238,8 @@ class Network:
             history = learner.begin(span, optimizer)
             self.flat_targets = data.flat_targets
             bar = Progress(len(span), progress if ranks.rank == 0 else False)
-            Loop(learner, stepper, watch or None, rules, self.backend, ranks)(after_epoch, bar)
+            with stepper.running():
+                Loop(learner, stepper, watch or None, rules, self.backend, ranks)(after_epoch, bar)
         if history.stop is Stop.DIVERGED and ranks.rank == 0:
             warnings.warn(f"{Stop.DIVERGED} The last finite weights are kept.", RuntimeWarning, 2)
         return history
@@ -307,7 +308,7 @@ class Network:
     def test(
         self, data: Dataset | tuple[Any, ...], combine: Literal["mean", "best"] = "mean"
     ) -> float:
-        """The accuracy of a classifier, or else the mean squared error, under the data's weights."""
+        """A classifier's accuracy, or else the mean squared error, under the data's weights."""
         if combine == "each":
             raise ValueError("test gives one number: combine must be 'mean' or 'best'.")
         return prediction.score(self.model, _dataset(data), lambda x: self.outputs(x, combine))

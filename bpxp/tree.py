@@ -10,19 +10,20 @@ _LEAF = "leaf"
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
     """The leaves (arrays and numbers) and the structure (all else, booleans included)."""
     leaves: list[Any] = []
+    return leaves, _take_apart(tree, leaves)
 
-    def visit(node: Any) -> Hashable:
-        if isinstance(node, tuple):
-            return type(node), None, tuple([visit(child) for child in node])
-        if hasattr(node, "shape") or type(node) in (int, float):
-            leaves.append(node)
-            return _LEAF
-        if hasattr(node, "__dataclass_fields__"):
-            fields = vars(node)
-            return type(node), tuple(fields), tuple([visit(child) for child in fields.values()])
-        return None, None, node
 
-    return leaves, visit(tree)
+def _take_apart(node: Any, leaves: list[Any]) -> Hashable:
+    kind = type(node)
+    if hasattr(node, "shape") or kind is int or kind is float:
+        leaves.append(node)
+        return _LEAF
+    if isinstance(node, tuple):
+        return kind, None, tuple([_take_apart(child, leaves) for child in node])
+    if hasattr(node, "__dataclass_fields__"):
+        fields = vars(node)
+        return kind, tuple(fields), tuple([_take_apart(child, leaves) for child in fields.values()])
+    return None, None, node
 
 
 def unflatten(structure: Hashable, leaves: Iterable[Any]) -> Any:

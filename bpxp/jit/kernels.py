@@ -91,7 +91,7 @@ class Loop:
             yield self.reduction.view
 
     def merged(self) -> "Loop":
-        """The same loop with axes of size 1 dropped, and axes that every view runs across joined."""
+        """The same loop without axes of size 1, and with axes joined where every view allows."""
         views = [*self.reads(), *self.writes()]
         axes: list[int] = []
         shape: list[int] = []

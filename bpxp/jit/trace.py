@@ -39,18 +39,17 @@ class Trace(NamedTuple):
     dtype: np.dtype
 
 
-def signature(state: Sequence[Any], others: Sequence[Any]) -> Hashable:
-    """What a recording depends on, of the state's leaves and the others."""
-    return (
-        *[(leaf.shape[1:], leaf.dtype) for leaf in state],
-        *[
+def signature(shared: Sequence[Any]) -> Hashable:
+    """What a recording depends on, of these shared leaves."""
+    return tuple(
+        [
             (leaf.shape[1:], leaf.array.dtype, Table)
             if type(leaf) is Table
             else (leaf.shape, leaf.dtype)
             if hasattr(leaf, "shape")
             else type(leaf)
-            for leaf in others
-        ],
+            for leaf in shared
+        ]
     )
 
 

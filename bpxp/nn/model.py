@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from bpxp.backend import Array, Namespace
@@ -18,20 +19,20 @@ class Model:
     output: Activation | Softmax
     loss: Loss
 
-    @property
+    @cached_property
     def activations(self) -> tuple[Activation | Softmax, ...]:
         return (*self.hidden, self.output)
 
-    @property
+    @cached_property
     def fans(self) -> list[tuple[int, int]]:
         """(fan_in, fan_out) of each layer."""
         return list(pairwise(self.sizes))
 
-    @property
+    @cached_property
     def n_weights(self) -> int:
         return sum(fan_out * (1 + fan_in) for fan_in, fan_out in self.fans)
 
-    @property
+    @cached_property
     def width(self) -> int:
         """Roughly the numbers that the two passes hold for one sample."""
         return 4 * sum(self.sizes)
@@ -50,6 +51,8 @@ class Model:
         return xp.concat([xp.reshape(layer, (layer.shape[0], -1)) for layer in layers], axis=1)
 
     def not_bias(self, xp: Namespace) -> Array:
-        """A (1, n_weights) mask of the entries that a penalty applies to."""
-        rows = [(xp.arange(1 + fan_in) > 0, fan_out) for fan_in, fan_out in self.fans]
-        return self.join([xp.tile(row, (1, fan_out, 1)) for row, fan_out in rows], xp)
+        """A (1, n_weights) mask of the entries that a penalty applies to. `xp` must have views."""
+        mask = xp.ones((1, self.n_weights), dtype=xp.bool)
+        for layer in self.split(mask, xp):
+            layer[..., 0] = False
+        return mask

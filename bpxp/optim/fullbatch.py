@@ -81,6 +81,8 @@ def choose(which: Array, yes: T, no: T, xp: Namespace) -> T:
     """Each network's rows of one tree of arrays or of the other."""
     if xp.all(which):
         return yes
+    if not xp.any(which):
+        return no
 
     def pick(a: Array, b: Array) -> Array:
         return xp.where(xp.reshape(which, (-1,) + (1,) * (a.ndim - 1)), a, b)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.arrays import check_range, extremes
+from bpxp.arrays import check_values
 from bpxp.backend import Array, Backend
 from bpxp.dataset import Dataset
 from bpxp.history import Stop
@@ -30,7 +30,7 @@ class HandStep:
     def forward(self, w: Array, x: Any) -> Array:
         x, xp = checked_inputs(x, self.model), self.backend.xp
         x = x.toarray() if hasattr(x, "toarray") else x
-        check_range("x", *extremes("x", x), self.backend.precision)
+        check_values("x", x, self.backend.precision)
         self.layers = propagation.forward(self.model, w, self.backend.asarray(x).mT[None, ...], xp)
         self.gradient = None
         return xp.asarray(self.layers[-1].a.mT, copy=True)

@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Tables(NamedTuple):
     t: Table  # one label a row, or a value for each output
     weight: Table | None
     rows: Table | None  # the rows to use: each network's own, end to end
+    extra: Any = None  # whatever else a block function needs
 
 
 class Batch(NamedTuple):
@@ -75,6 +76,8 @@ def block_size(model: Model, rows: int, batched: bool = False) -> int:
 
 def on_device(values: Array, backend: Backend) -> Array:
     """Small integers stay small, and are converted as they are read. The rest are converted now."""
+    if backend.xp is np and isinstance(values, np.ndarray):
+        return np.ascontiguousarray(values, None if values.dtype.char in "bBhH" else backend.dtype)
     kind = str(values.dtype).rpartition(".")[2]
     keep = kind in _KEPT_AS_THEY_ARE and (kind, backend.module) != ("uint16", "torch")
     values = backend.asarray(values, kind if keep else None)
@@ -92,15 +95,17 @@ class Feed:
         self.count = len(data) if data.rows is None else data.rows.shape[1]
         self.total = np.broadcast_to(data.total, networks)[:, None]
         self.offset = np.arange(networks)[:, None] * (0 if data.rows is None else self.count)
-        self._whole = None
-        if not data.streamed:
-            self._whole = self._tables(next(data.chunks())._replace(rows=data.rows))[0], self.count
+        self.extra: Any = None
+        self._whole: tuple[Tables, int] | None = None
 
     def chunks(
         self, multiple: int = 1, rng: np.random.Generator | None = None
     ) -> Iterator[tuple[Tables, int]]:
         """Each chunk's tables and number of rows. The next is prepared while one is in use."""
-        if self._whole:
+        if not self.data.streamed:
+            if self._whole is None:
+                whole = next(self.data.chunks())._replace(rows=self.data.rows)
+                self._whole = self._tables(whole)[0], self.count
             yield self._whole
             return
         source, seen = map(self._fetch, self.data.chunks(multiple, rng)), 0
@@ -126,19 +131,20 @@ class Feed:
                 raise ValueError("The source of chunks must give the same columns each time.")
             return Chunk(*(a if a is None else namespace(a).asarray(a, copy=True) for a in chunk))
         usable = (self.backend.precision, *_KEPT_AS_THEY_ARE)
-        if self.backend.xp is np and isinstance(x, np.ndarray):
-            if x.flags.c_contiguous and x.dtype.name in usable and y.nbytes < 1 << 25:
-                step = max(1, mmap.PAGESIZE // x.strides[0])
-                x[rows[::step], :: mmap.PAGESIZE // x.itemsize].max()
-                return chunk
+        direct = self.backend.xp is np and isinstance(x, np.ndarray) and y.nbytes < 1 << 25
+        if direct and x.flags.c_contiguous and x.dtype.name in usable:
+            step = max(1, mmap.PAGESIZE // x.strides[0])
+            x[rows[::step], :: mmap.PAGESIZE // x.itemsize].max()
+            return chunk
         return Chunk(pick(x, rows), pick(y, rows), None if weight is None else pick(weight, rows))
 
     def _tables(self, chunk: Chunk) -> tuple[Tables, int]:
         backend, rows = self.backend, chunk.rows
         x, t, weight = (a if a is None else Table(on_device(a, backend)) for a in chunk[:3])
         if rows is None:
-            return Tables(x, t, weight, None), x.shape[0]
-        return Tables(x, t, weight, Table(backend.asarray(rows.reshape(-1, 1), "int32"))), rows.size
+            return Tables(x, t, weight, None, self.extra), x.shape[0]
+        order = Table(backend.asarray(rows.reshape(-1, 1), "int32"))
+        return Tables(x, t, weight, order, self.extra), rows.size
 
 
 def check_targets(data: Dataset, model: Model, precision: str) -> None:

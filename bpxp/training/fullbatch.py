@@ -1,11 +1,13 @@
 """Epochs of a full-batch optimiser: one step each, with the objective at hand."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from bpxp.backend import Array, to_numpy
+from bpxp.backend.blas import one_blas_thread
 from bpxp.history import Stop
 from bpxp.optim.fullbatch import FullBatch, Point
 from bpxp.training.objective import Objective
@@ -19,6 +21,9 @@ class Iterations:
 
     def __init__(self, objective: Objective, optimizer: FullBatch) -> None:
         self.everyone, self.optimizer = objective, optimizer
+
+    def running(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.everyone.threaded_blas else one_blas_thread
 
     def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
         self.objective = self.everyone.only(networks)

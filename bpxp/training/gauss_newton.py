@@ -1,33 +1,32 @@
 """The damped Gauss-Newton system of an objective, in whichever of its two forms is smaller."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array, Namespace
+from bpxp.backend import Array, Namespace, blas, cholesky
 from bpxp.jit import Block, Job
 from bpxp.jit.eager import arrays, whole_block
 from bpxp.nn import curvature, propagation
 from bpxp.nn.model import Model
 from bpxp.optim.fullbatch import Curvature, Point
-from bpxp.training.feed import gather
+from bpxp.training.feed import Tables, gather
 from bpxp.training.objective import Objective
 
 _BLOCK_ITEMS = 1 << 23
 
 
 def _jacobian(
-    model: Model, own: Any, tables: Any, block: Block, xp: Namespace
+    model: Model, own: Any, tables: Tables, block: Block, xp: Namespace
 ) -> curvature.Jacobian:
     w, offset = own
     x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
     return curvature.jacobian(model, propagation.forward(model, w, x, xp), t, weight, xp)
 
 
-def _pair_sums(model: Model, own: Any, shared: Sequence[Any], block: Block, xp: Namespace) -> Array:
-    return curvature.pair_sums(_jacobian(model, own, shared[0], block, xp), shared[1:], xp)
+def _pair_sums(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:
+    return curvature.pair_sums(_jacobian(model, own, tables, block, xp), tables.extra, xp)
 
 
 class SecondOrder(Objective):
@@ -50,8 +49,11 @@ class SecondOrder(Objective):
             f"Levenberg-Marquardt on {model.n_weights:,} weights and {residuals:,} residuals",
             "Use bpxp.LBFGS(), bpxp.SCG() or bpxp.Adam(), or a smaller network.",
         )
+        if backend.xp is np:
+            blas.routine("potrf", np.dtype(backend.dtype))  # loaded now, to rein in its threads
+            self.threaded_blas |= self.by_rows and side >= 1500
         if not self.by_rows:
-            self.upper = [backend.asarray(p, "int32") for p in curvature.pairs(model, np)]
+            self.feed.extra = tuple(backend.asarray(p, "int32") for p in curvature.pairs(model, np))
             self.positions = backend.asarray(curvature.pair_positions(model, np).ravel(), "int64")
             widest = (1 + max(model.sizes)) ** 2
             size = 64 if model.n_weights < 200 else 256
@@ -74,17 +76,17 @@ class SecondOrder(Objective):
 class _ByWeights:
     def __init__(self, objective: SecondOrder, point: Point) -> None:
         self.objective, self.point, xp = objective, point, objective.xp
-        sums = objective.sum(_pair_sums, point.w, *objective.upper, job=objective.job)
+        sums = objective.sum(_pair_sums, point.w, objective.job)
         entries = xp.take(sums / objective.total, objective.positions, axis=1)
         self.matrix = xp.reshape(entries, (*point.w.shape, -1))
 
     def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
         diagonal, right = self.objective.diagonal(shift), self.point.gradient + pull
-        return self.objective.backend.solve_shifted(self.matrix, diagonal, right, wanted)
+        return cholesky.solve(self.objective.backend, self.matrix, diagonal, right, wanted)
 
     def effective_parameters(self, shift: Array) -> Array:
         objective, diagonal = self.objective, self.objective.diagonal(shift)
-        inverse = objective.backend.inverse_diagonal(self.matrix, diagonal)
+        inverse = cholesky.inverse_diagonal(objective.backend, self.matrix, diagonal)
         return objective.xp.sum(1 - diagonal * inverse, axis=1, keepdims=True)
 
 
@@ -118,10 +120,10 @@ class _ByRows:
         )
         right = j.residuals - curvature.times(model, j, u / diagonal, xp)
         flat = xp.reshape(right, (right.shape[0], -1))
-        y = objective.backend.solve_shifted(*self._system(shift), flat, wanted)
+        y = cholesky.solve(objective.backend, *self._system(shift), flat, wanted)
         return (u + curvature.transpose_times(model, j, xp.reshape(y, right.shape), xp)) / diagonal
 
     def effective_parameters(self, shift: Array) -> Array:
         objective = self.objective
-        inverse = objective.backend.inverse_diagonal(*self._system(shift))
+        inverse = cholesky.inverse_diagonal(objective.backend, *self._system(shift))
         return objective.xp.sum(1 - objective.total * inverse, axis=1, keepdims=True)

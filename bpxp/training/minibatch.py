@@ -3,6 +3,7 @@
 import operator
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -111,8 +112,9 @@ class Minibatch:
             objective.not_bias,  # type: ignore[arg-type]
         )
         model = objective.model
-        # Steps run in generated code, unless a batch is spread over ranks or chunks.
-        self.scanned = len(self.shards) == 1 and (self.steps > 1 or not self.feed.data.streamed)
+        # Runs of steps go in one call, unless a batch spans ranks or chunks, or outlasts a call.
+        spread = len(self.shards) > 1 or (self.steps == 1 and self.feed.data.streamed)
+        self.scanned = not spread and self.batch * model.n_weights < 4e9
         size = block_size(model, self.batch, batched=self.steps > 1)
         job = Job(partial(_gradient, model), size, model.width, _update)
         if not self.scanned:
@@ -126,6 +128,9 @@ class Minibatch:
         return (
             max(1, self.pace // self.steps) if self.scanned and not self.feed.data.streamed else 1
         )
+
+    def running(self) -> AbstractContextManager[Any]:
+        return nullcontext()
 
     def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
         objective, backend = self.objective, self.objective.backend

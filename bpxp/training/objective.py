@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from copy import copy
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,15 @@ from bpxp.training.ranks import Ranks
 from bpxp.tree import map_leaves
 
 
-def _loss(model: Model, own: Any, shared: tuple[Tables], block: Block, xp: Namespace) -> Array:
+def _loss(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:
     w, offset = own
-    x, t, weight = gather(model, shared[0], offset, block, w.dtype, xp)
+    x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
     return propagation.loss(model, propagation.forward(model, w, x, xp), t, weight, xp)
 
 
-def _gradient(model: Model, own: Any, shared: tuple[Tables], block: Block, xp: Namespace) -> Any:
+def _gradient(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Any:
     w, offset = own
-    x, t, weight = gather(model, shared[0], offset, block, w.dtype, xp)
+    x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
     return propagation.loss_and_gradient(model, propagation.forward(model, w, x, xp), t, weight, xp)
 
 
@@ -45,6 +45,7 @@ class Objective:
         )
         self._residuals = np.maximum(self.totals, used) * model.sizes[-1]
         self.not_bias = self.backend.asarray(model.not_bias(np), "bool")
+        self.threaded_blas = not engine.compiled  # whether BLAS does the heavy work
         self._programs: dict[Callable[..., Any], Program] = {}
         self._choose(np.arange(networks))
 
@@ -75,14 +76,14 @@ class Objective:
         gradient = None if gradient is None else gradient / self.total
         return Point(w, loss / self.total, value / self.total, gradient)
 
-    def sum(
-        self, function: Callable[..., Any], w: Array, *more: Any, job: Job | None = None
-    ) -> Any:
+    def sum(self, function: Callable[..., Any], w: Array, job: Job | None = None) -> Any:
         """A block function's results, summed over the blocks of every chunk of every rank."""
         if function not in self._programs:
             size, width = block_size(self.model, self.feed.count), self.model.width
             job = job or Job(partial(function, self.model), size, width)
             self._programs[function] = self.engine.program(job)
-        program, own = self._programs[function], (w, self.offset)
-        sums = (program.sum(own, (tables, *more), count) for tables, count in self.feed.chunks())
-        return self.ranks.sum(reduce(partial(map_leaves, operator.add), sums), self.backend)
+        total = None
+        for tables, count in self.feed.chunks():
+            part = self._programs[function].sum((w, self.offset), tables, count)
+            total = part if total is None else map_leaves(operator.add, total, part)
+        return self.ranks.sum(total, self.backend)

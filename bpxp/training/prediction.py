@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.arrays import check_inputs, check_range, extremes, numeric
+from bpxp.arrays import check_inputs, check_values, numeric
 from bpxp.backend import Array, Namespace, to_numpy
 from bpxp.dataset import Dataset, pick
 from bpxp.jit import Block, Engine, Job, Program, Table
@@ -17,14 +17,14 @@ from bpxp.training.feed import block_size, check_targets, columns, on_device
 _ITEMS_AT_ONCE = 1 << 22
 
 
-def outputs(model: Model, w: Array, shared: Any, block: Block, xp: Namespace) -> Array:
-    x = columns(shared[0], block.index, w.dtype, xp)
+def outputs(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Array:
+    x = columns(x, block.index, w.dtype, xp)
     return propagation.forward(model, w, x, xp)[-1].a.mT
 
 
-def input_gradients(model: Model, w: Array, shared: Any, block: Block, xp: Namespace) -> Array:
+def input_gradients(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Array:
     """(networks, samples, outputs, inputs)."""
-    layers = propagation.forward(model, w, columns(shared[0], block.index, w.dtype, xp), xp)
+    layers = propagation.forward(model, w, columns(x, block.index, w.dtype, xp), xp)
     unit = xp.eye(model.sizes[-1], dtype=w.dtype, device=w.device)[:, None, :, None]
     return xp.permute_dims(propagation.input_gradient(model, layers, unit, xp), (1, 3, 0, 2))
 
@@ -64,8 +64,8 @@ class Predictor:
         for start in range(0, n, step):
             part = x if n <= step else x[start : min(start + step, n), :]
             part = part.toarray() if hasattr(part, "toarray") else part
-            check_range("x", *extremes("x", part, start), backend.precision)
-            yield program.map(w, (Table(on_device(part, backend)),), part.shape[0])
+            check_values("x", part, backend.precision, start)
+            yield program.map(w, Table(on_device(part, backend)), part.shape[0])
         idle.append(program)
 
 

@@ -1,6 +1,7 @@
 """What the loop asks of an optimiser of either kind: to take some networks some epochs further."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +22,9 @@ class Stepper(Protocol):
     @property
     def epochs_at_once(self) -> int:
         """How many epochs fit between two looks at the clock."""
+
+    def running(self) -> AbstractContextManager[Any]:
+        """The context to train in."""
 
     def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
         """Turn to these networks, and report on them as they stand. `memory` may be None."""

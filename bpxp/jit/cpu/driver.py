@@ -29,7 +29,7 @@ class Setting(IntEnum):
     COUNT = auto()
     STEP = auto()
     START = auto()  # the first row of this call
-    COUNTS = auto()  # the address of each step's count, or null to keep COUNT
+    COUNTS = auto()  # in a scan, the address of each step's count
     STEPS = auto()
     NETWORKS = auto()
     LANES = auto()
@@ -54,9 +54,6 @@ class Driver:
         self.cells = self.numbers + numbers
         stages = [stage for stage in (trace.block, trace.update) if stage]
         self.work = sum(self._work(kernel) for kernel in trace.block.kernels)
-        self.shareable = any(
-            self._work(k) > _SHARE_ABOVE for stage in stages for k in stage.kernels
-        )
         self.result_bytes = trace.starts[-1] * trace.dtype.itemsize
         self.lane_bytes = aligned(self.result_bytes)
         self.most_lanes = 32 if self.lane_bytes <= 1 << 18 else 1

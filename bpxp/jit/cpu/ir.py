@@ -120,10 +120,10 @@ class Value:
         if isinstance(items, int) and items == 0:
             return self
         item = f"i{8 * np.dtype(dtype).itemsize}"
-        return self.f.value(f"getelementptr inbounds {item}, {self.typed}, i64 {items}", POINTER)
+        return self.f.value(f"getelementptr {item}, {self.typed}, i64 {items}", POINTER)
 
     def load(self, dtype: np.dtype, lanes: int = 1, used: int = 0, stride: int = 1) -> "Value":
-        """A vector whose first `used` lanes are items `stride` apart. No other memory is touched."""
+        """A vector whose first `used` lanes are items `stride` apart. Nothing else is read."""
         f, used = self.f, used or lanes
         if dtype == BOOL:
             return self.load(np.dtype("int8"), lanes, used, stride).not_equal(0)

@@ -231,7 +231,7 @@ def transpose(
     dtype: np.dtype,
     pad: bool = False,
 ) -> None:
-    """target[j, i] = source[i, j], in square tiles. `pad` fills target's last vectors with zeros."""
+    """target[j, i] = source[i, j], in square tiles. `pad` fills out each vector with zeros."""
     f, side = site.f, site.target.vector_bytes // max(4, dtype.itemsize)
     for i, height in pieces(f, rows, side):
         for j, width in pieces(f, columns, side):
@@ -260,6 +260,8 @@ def _transpose_tile(
     """Swap the off-diagonal quarters of every block, for blocks of each size in turn."""
     source, target, source_stride, target_stride = f.args
     rows = [source.plus(source_stride * i, dtype).load(dtype, side, width) for i in range(height)]
+    for i in range(height):
+        source.plus(source_stride * i + 4 * side, dtype).prefetch()
     rows += [f.constant(0, dtype, side)] * (side - height)
     for size in (side >> shift for shift in range(1, side.bit_length())):
         for i in (i for i in range(side) if not i & size):

@@ -162,6 +162,7 @@ class _Writer(NamedTuple):
             for j in range(0, width, lanes):
                 vector = b.at(i, j, dtype).load(dtype, lanes, min(lanes, width - j), b.across)
                 packed.at(i, j, dtype).store(vector)
+                b.at(i + 16, j, dtype).prefetch()
         return packed
 
     def inner(self) -> None:

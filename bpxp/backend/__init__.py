@@ -1,7 +1,10 @@
 """From a backend's name to its namespace, device and dtype; and what the Array API lacks."""
 
 import os
-from collections.abc import Iterator
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -69,78 +72,6 @@ class Backend:
                 f"{what} needs about {n_bytes / 1e9:,.1f} GB, and {self.name} has "
                 f"{free / 1e9:,.1f} GB free. {remedy}"
             )
-
-    def solve_shifted(self, matrix: Array, diagonal: Array, right: Array, wanted: Array) -> Array:
-        """x with (matrix + diag(diagonal)) x = right, for a stack of symmetric matrices.
-
-        It is NaN where the sum is not positive definite, and may be where `wanted` is false.
-        """
-        if self.xp is not np:
-            factor, valid = self._cholesky(matrix, diagonal)
-            half = self._solve_triangular(factor, right[..., None], lower=True)
-            return self._solve_triangular(factor.mT, half, lower=False)[..., 0] * valid
-        solve = _lapack("potrs", self.precision)
-        x = np.full(right.shape, np.nan, self.precision)
-        for i in np.flatnonzero(wanted):
-            if (factor := _host_cholesky(matrix[i], diagonal[i])) is not None:
-                x[i] = solve(factor, right[i], lower=True)[0]
-        return x
-
-    def inverse_diagonal(self, matrix: Array, diagonal: Array) -> Array:
-        """The diagonal of (matrix + diag(diagonal))⁻¹; NaN unless that is positive definite."""
-        if self.xp is not np:
-            factor, valid = self._cholesky(matrix, diagonal)
-            identity = self.xp.broadcast_to(self._identity(matrix), matrix.shape)
-            inverse = self._solve_triangular(factor, identity, lower=True)
-            return self.xp.sum(inverse * inverse, axis=1) * valid
-        invert = _lapack("trtri", self.precision)
-        x = np.full(diagonal.shape, np.nan, self.precision)
-        for i in range(len(matrix)):
-            if (factor := _host_cholesky(matrix[i], diagonal[i])) is not None:
-                columns = np.tril(invert(factor, lower=True, overwrite_c=True)[0]).T
-                x[i] = np.vecdot(columns, columns)
-        return x
-
-    def _identity(self, matrix: Array) -> Array:
-        return self.xp.eye(matrix.shape[-1], dtype=self.dtype, device=self.device)
-
-    def _cholesky(self, matrix: Array, diagonal: Array) -> tuple[Array, Array]:
-        """The lower factors, and a column that is 1 where they exist and NaN where they do not."""
-        xp, identity = self.xp, self._identity(matrix)
-        matrix = matrix + identity * diagonal[..., None]
-        if self.module == "cupy":  # it raises nothing, and leaves a pivot that is not positive
-            factor = xp.linalg.cholesky(matrix)
-        else:
-            factors = []
-            for i in range(matrix.shape[0]):
-                try:
-                    factors.append(xp.linalg.cholesky(matrix[i, ...]))
-                except (ValueError, RuntimeError):
-                    factors.append(-identity)
-            factor = xp.stack(factors)
-        pivots = xp.linalg.diagonal(factor)
-        good = xp.all((pivots > 0) & xp.isfinite(pivots), axis=1, keepdims=True)
-        valid = xp.where(good, xp.ones_like(pivots[:, :1]), xp.nan)
-        return xp.where(good[..., None], factor, identity), valid
-
-    def _solve_triangular(self, factor: Array, right: Array, lower: bool) -> Array:
-        if self.module == "cupy":
-            return import_module("cupyx.scipy.linalg").solve_triangular(factor, right, lower=lower)
-        return self.xp.linalg.solve(factor, right)
-
-
-@cache
-def _lapack(name: str, precision: str) -> Any:
-    return import_module("scipy.linalg").get_lapack_funcs(name, dtype=precision)
-
-
-def _host_cholesky(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray | None:
-    """The factor is in the lower triangle. The upper one is left as it was."""
-    shifted = matrix.copy()
-    shifted.ravel()[:: len(matrix) + 1] += diagonal
-    factorise = _lapack("potrf", matrix.dtype.name)
-    factor, failure = factorise(shifted.T, lower=True, clean=False, overwrite_a=True)
-    return None if failure else factor
 
 
 def resolve(backend: Any = "numpy", dtype: Any = "float32", device: Any = None) -> Backend:

@@ -1,0 +1,55 @@
+"""Every numerical test runs on each device present, or on those that BPXP_BACKENDS names."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+PLACES = {
+    "numpy-eager": lambda: {"backend": "numpy", "jit": False},
+    "numpy-compiled": lambda: {"backend": "numpy", "jit": True},
+    "strict": lambda: {
+        "backend": import_module("array_api_strict"),
+        "device": import_module("array_api_strict").Device("device1"),
+    },
+    "torch": lambda: {"backend": "torch"},
+    "cupy-eager": lambda: {"backend": "cupy", "jit": False},
+    "cupy-compiled": lambda: {"backend": "cupy", "jit": True},
+}
+
+
+def _present():
+    names = ["numpy-eager", "numpy-compiled", "strict"]
+    if find_spec("cupy") and import_module("cupy").is_available():
+        names += ["cupy-eager", "cupy-compiled"]
+    return names
+
+
+# A backend that is asked for by name and is missing fails its tests. It never skips.
+NAMES = os.environ["BPXP_BACKENDS"].split(",") if os.environ.get("BPXP_BACKENDS") else _present()
+
+
+@pytest.fixture(params=NAMES, scope="session")
+def place(request):
+    """Keywords for `Network` that put it on one device and one path."""
+    return PLACES[request.param]()
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of public reference data, which is not part of the project."""
+    if not os.environ.get("BPXP_DATA"):
+        pytest.skip("BPXP_DATA does not name the folder of reference data")
+    return Path(os.environ["BPXP_DATA"])
