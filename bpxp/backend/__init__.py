@@ -1,13 +1,9 @@
 """From a backend's name to its namespace, device and dtype; and what the Array API lacks."""
 
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
