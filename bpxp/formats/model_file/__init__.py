@@ -1,0 +1,105 @@
+"""Models saved to one file and loaded again, with no pickle. docs/files.md gives the format."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import bpxp
+from bpxp import checks
+from bpxp.backend import resolve
+from bpxp.formats.model_file import container, tags
+from bpxp.formats.model_file.container import FilePath, ModelFileError
+from bpxp.formats.model_file.tree import Reader, Writer
+from bpxp.jit import Engine
+from bpxp.network import Network
+
+__all__ = ["Checkpoint", "ModelFileError", "load", "save", "summary"]
+
+
+def save(model: Any, path: FilePath, *, metadata: Any = None) -> None:
+    """Write a `Network`, an estimator or a `bpxp.matlab` model, with all that it needs to go on.
+
+    `metadata` is any JSON of your own, which `summary` gives back. The file is replaced
+    atomically: a crash leaves the old one.
+    """
+    family = _family(model)
+    write = Writer(tags.kinds(family))
+    document = {
+        "written_by": bpxp.__version__,
+        "family": family,
+        "class": type(model).__name__,
+        "metadata": json.dumps(metadata),  # as text, since Python's JSON may hold NaN
+        "model": write(model),
+        "networks": [_outline(part) for part in write.seen if isinstance(part, Network)],
+    }
+    container.write(path, document, write.arrays)
+
+
+def load(
+    path: FilePath,
+    backend: Any = "numpy",
+    *,
+    custom: Iterable[Any] = (),
+    device: Any = None,
+    jit: bool | None = None,
+) -> Any:
+    """The model that `save` wrote, on any backend. No code in the file is run.
+
+    `custom` lists what the model uses of your own making: activations, a loss, a schedule, or the
+    classes of an optimiser and its state. `backend`, `device` and `jit` are as for `Network`.
+    A foreign, damaged or newer file raises `ModelFileError`, which is a ValueError.
+    """
+    place = {"backend": backend, "device": device, "jit": jit}
+    Engine.choose(resolve(backend, device=device), jit)  # so that its errors are not called damage
+    custom = list(custom) if isinstance(custom, Iterable) else [custom]
+    document, arrays = container.read(path)
+    with container.refusing_damage(path):
+        model = Reader(tags.kinds(document["family"]), arrays, custom, place)(document["model"])
+        _family(model)
+    return model
+
+
+def summary(path: FilePath) -> dict[str, Any]:
+    """What a file holds, from its header alone: the weights are neither read nor checked.
+
+    The keys are "format", "written_by", "class", "metadata", and "networks", which lists the
+    "sizes", "n_networks", "dtype" and "epoch" of each `Network` inside.
+    """
+    document, _ = container.read(path, header_only=True)
+    with container.refusing_damage(path):
+        facts = {key: document[key] for key in ("format", "written_by", "class", "networks")}
+        return facts | {"metadata": json.loads(document["metadata"])}
+
+
+class Checkpoint:
+    """A callback for `Network.train` that saves after `every` so many epochs, and after the last.
+
+    The file holds the unfinished run. Load it and call ``train(..., epochs=total - net.epoch)``
+    with the same arguments, and it ends bit for bit as the unbroken run would have.
+    """
+
+    def __init__(self, path: FilePath, every: int = 1) -> None:
+        self.path, self.every = path, checks.whole("Checkpoint's every", every)
+
+    def __call__(self, net: Network) -> None:
+        run, history = net.learner.run, net.history
+        last = not run or not history or net.epoch == run.last or history.stop is not None
+        if last or net.epoch % self.every == 0:
+            save(net, self.path)
+
+
+def _outline(net: Network) -> dict[str, Any]:
+    sizes, dtype = list(net.sizes), net.backend.precision
+    return {"sizes": sizes, "n_networks": net.n_networks, "dtype": dtype, "epoch": int(net.epoch)}
+
+
+def _family(model: Any) -> str:
+    package = [*type(model).__module__.split("."), ""][:2]
+    if type(model) is Network:
+        return "network"
+    if package in (["bpxp", "estimators"], ["bpxp", "matlab"]) and hasattr(model, "predict"):
+        return package[1]
+    raise TypeError(
+        "A model file holds a bpxp Network, MLPRegressor, MLPClassifier or bpxp.matlab model, not "
+        f"a {type(model).__name__}. Call save(model, path); use joblib for pipelines and subclasses."
+    )

@@ -1,0 +1,155 @@
+"""A network's parts in a file. Every shape is held against the model before anything is built."""
+
+from typing import Any
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.architecture import build_model
+from bpxp.formats.model_file.container import ModelFileError
+from bpxp.formats.model_file.tree import Reader
+from bpxp.history import History, Stop
+from bpxp.network import Network
+from bpxp.nn.activations import ACTIVATIONS, Activation
+from bpxp.training.learner import Learner, Run
+from bpxp.tree import flatten
+
+# The shapes of each optimiser's state, for k networks of n weights.
+_STATES = {
+    "SGD": "kn",
+    "Adam": "kn kn k1 k1",
+    "AdaptiveGD": "k1 kn",
+    "Rprop": "kn kn",
+    "SCG": "kn k1 k1 k1 k1 k1",
+    "LBFGS": "kmn kmn kmm k1 k1",
+    "LevenbergMarquardt": "k1",
+    "BayesianLM": "k1 k1 k1 k1",
+}
+_PROBES = np.array([[[-2.7, -0.9, -0.1, 0.2, 0.8, 3.1, 9.0]]])
+
+
+def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str = "f") -> None:
+    """Check an array's shape, given as a letter an axis. A new letter takes the size it finds."""
+    shape = getattr(array, "shape", None)
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds or not array.ndim:
+        raise ValueError(f"its {what} should be an array of numbers")
+    found = tuple(sizes.setdefault(axis, n) for axis, n in zip(axes, array.shape, strict=False))
+    if array.ndim != len(axes) or found != shape:
+        raise ValueError(f"the shape {shape} of its {what} does not fit the rest")
+
+
+def network_parts(net: Network) -> dict[str, Any]:
+    model, learner, run = net.model, net.learner, net.learner.run
+    return {
+        "sizes": list(model.sizes),
+        "hidden": list(model.hidden),
+        "output": model.output,
+        "loss": model.loss,
+        "weights": learner.w,
+        "keys": net.keys,
+        "flat_targets": bool(net.flat_targets),
+        "epoch": int(learner.epoch),
+        "optimizer": learner.optimizer,
+        "state": learner.memory,
+        "state_is_local": learner.local,
+        "scores": learner.scores,
+        "history": learner.history,
+        "run": run and [run.first, run.last, run.best_w, run.best, run.stale],
+    }
+
+
+def build_network(reader: Reader, **parts: Any) -> Network:
+    model = build_model(parts["sizes"], parts["hidden"], parts["output"], parts["loss"])
+    w, state, history, scores = (parts[name] for name in ("weights", "state", "history", "scores"))
+    sizes = {"n": model.n_weights, "1": 1}
+    expect("weights", w, "kn", sizes)
+    expect("keys", parts["keys"], "k", sizes, "i")
+    if scores is not None:
+        expect("scores", scores, "k", sizes)
+    if history is not None:
+        expect("history", history.best_epochs, "k", sizes, "i")
+    leaves = flatten(state)[0]
+    if state is not None and parts["optimizer"] in _STATES:
+        for leaf, axes in zip(leaves, _STATES[parts["optimizer"]].split(), strict=True):
+            expect("optimiser's state", leaf, axes, sizes, "fib")
+    if run := parts["run"]:
+        run = Run(checks.whole("first", run[0], 0), checks.whole("last", run[1], 0), *run[2:])
+        expect("best weights", run.best_w, "kn", sizes)
+        expect("best losses", run.best, "k", sizes)
+        expect("patience", run.stale, "k", sizes, "i")
+
+    shape = model.sizes, model.hidden, parts["output"]
+    net = Network(*shape, loss=model.loss, n_networks=len(w), dtype=w.dtype, **reader.place)
+    net.keys, net.flat_targets = parts["keys"].astype(np.int32), bool(parts["flat_targets"])
+    learner = Learner(
+        w=w,
+        memory=state,
+        optimizer=parts["optimizer"],
+        local=bool(parts["state_is_local"]),
+        epoch=checks.whole("epoch", parts["epoch"], 0),
+        run=run or None,
+        history=history,
+        scores=scores,
+    )
+    with net.backend.active():
+        net.learner = learner.moved(net.backend)
+    return net
+
+
+def history_parts(history: History) -> dict[str, Any]:
+    shape = history.epochs, len(history.stops)
+    return {
+        "epochs": int(history.epochs),
+        "curves": {name: curve.reshape(shape) for name, curve in history.curves.items()},
+        "initial": history.initial,
+        "stops": history.stops,
+        "best_epochs": history.best_epochs,
+    }
+
+
+def build_history(
+    epochs: int, curves: dict[str, Any], initial: dict[str, Any], stops: list[Any], best_epochs: Any
+) -> History:
+    sizes = {"e": checks.whole("epochs", epochs, 0), "k": len(stops)}
+    expect("best epochs", best_epochs, "k", sizes, "i")
+    for name, curve in curves.items():
+        expect(f"{name} curve", curve, "ek", sizes)
+    for name, values in initial.items():
+        expect(f"first {name}", values, "k", sizes)
+    if (
+        bool(epochs) != ("loss" in curves)
+        or not ((best_epochs >= 0) & (best_epochs <= epochs)).all()
+    ):
+        raise ValueError("its history does not cover its epochs")
+    history = History(len(stops))
+    if epochs:
+        history.extend(np.arange(len(stops)), epochs, curves)
+    history.initial, history.best_epochs = initial, best_epochs
+    history.stops = [None if stop is None else Stop(stop) for stop in stops]
+    return history
+
+
+def activation_parts(f: Activation) -> dict[str, Any]:
+    """A user's own is known by its name and a few of its values, so that no other passes for it."""
+    return {"name": f.name} | ({} if ACTIVATIONS.get(f.name) is f else {"values": _probe(f)})
+
+
+def build_activation(reader: Reader, name: str, values: Any = None) -> Activation:
+    if values is None:
+        return ACTIVATIONS[name]
+    named = [f for f in reader.custom if isinstance(f, Activation) and f.name == name]
+    for f in named:
+        if np.allclose(_probe(f), values, rtol=1e-6, equal_nan=True):
+            return f
+    raise ModelFileError(
+        f"The activation {name!r} that you passed is not the one that this model was saved with: "
+        "its values differ. Pass the original."
+        if named
+        else f"This model uses your own activation {name!r}, and a model file holds no code. "
+        f"Pass it again: bpxp.load(path, custom=[bpxp.Activation(value, slope, name={name!r})])."
+    )
+
+
+def _probe(f: Activation) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.asarray(f.value(_PROBES.copy(), np), float).ravel()

@@ -1,0 +1,136 @@
+"""Objects as a tree of JSON, with their arrays set aside.
+
+Null, booleans, finite numbers, text and lists stand for themselves. All else is an object
+{"type": tag, ...}, whose tag is looked up in a table of `Kind`s: nothing is ever imported or
+called by a name from the file.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from bpxp.backend import to_numpy
+from bpxp.formats.model_file.container import Arrays, ModelFileError
+from bpxp.nn.losses import Loss
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A class that may be saved: its parts by name, and how to put them together again."""
+
+    cls: type
+    parts: Callable[[Any], dict[str, Any]]
+    build: Callable[..., Any]
+    needs_reader: bool = False  # if so, `build` is given the `Reader` first
+
+
+def record(cls: type) -> Kind:
+    """The kind of a dataclass or NamedTuple, which checks its own fields."""
+    return Kind(cls, _fields, cls)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return value._asdict()
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+    return {}
+
+
+def name_of(own: Any) -> str:
+    """What a file calls a function, class or object of the user's own."""
+    return getattr(own, "__name__", type(own).__name__)
+
+
+class Writer:
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self.kinds = {kind.cls: (tag, kind) for tag, kind in kinds.items()}
+        self.arrays: Arrays = {}
+        self.seen: list[Any] = []
+
+    def __call__(self, value: Any) -> Any:
+        cls = type(value)
+        if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
+            return value
+        if cls is list:
+            return [self(item) for item in value]
+        if cls in self.kinds:
+            tag, kind = self.kinds[cls]
+            self.seen.append(value)
+            return {"type": tag} | {name: self(part) for name, part in kind.parts(value).items()}
+        if isinstance(value, np.generic):
+            return {"type": "scalar", "dtype": value.dtype.str, "value": self(_plain(value))}
+        if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+            return self._array(to_numpy(value))
+        is_code = callable(value) or isinstance(value, Loss) or _fields(value)
+        if is_code and not cls.__module__.startswith("bpxp."):
+            return {"type": "custom", "name": name_of(value), "fields": self(_fields(value))}
+        raise TypeError(
+            f"A model file cannot hold {value!r:.80}, a {cls.__name__}. Use numbers or text for "
+            "labels, categories and settings."
+        )
+
+    def _array(self, array: np.ndarray) -> Any:
+        if array.dtype.kind in "biuf":
+            name = str(len(self.arrays))
+            self.arrays[name] = np.require(array, array.dtype.newbyteorder("="), "C")
+            return {"type": "array", "name": name}
+        items = self(_plain(array.ravel()))
+        dtype = array.dtype.str if array.dtype.kind in "mM" else array.dtype.kind
+        return {"type": "labels", "dtype": dtype, "shape": list(array.shape), "items": items}
+
+
+def _plain(values: Any) -> Any:
+    return (values.astype(np.int64) if values.dtype.kind in "mM" else values).tolist()
+
+
+class Reader:
+    def __init__(
+        self, kinds: Mapping[str, Kind], arrays: Arrays, custom: Iterable[Any], place: Any
+    ) -> None:
+        self.kinds, self.arrays, self.custom, self.place = kinds, arrays, list(custom), place
+
+    def __call__(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        parts = {name: self(part) for name, part in node.items()}
+        match tag := parts.pop("type"):
+            case "array":
+                return self.arrays.pop(parts["name"])  # once each, so memory follows file size
+            case "scalar":
+                return _labels(parts["dtype"], [], [parts["value"]])[()]
+            case "labels":
+                return _labels(**parts)
+            case "custom":
+                return self._own(**parts)
+        if tag not in self.kinds:
+            raise ModelFileError(
+                f"The file holds a {tag!r:.80}, which this bpxp does not know. Upgrade it: "
+                "pip install --upgrade bpxp"
+            )
+        kind = self.kinds[tag]
+        return kind.build(self, **parts) if kind.needs_reader else kind.build(**parts)
+
+    def _own(self, name: str, fields: dict[str, Any]) -> Any:
+        """What the caller passed under that name. A class is filled with the saved fields."""
+        for own in self.custom:
+            if name_of(own) == name:
+                return own(**fields) if isinstance(own, type) else own
+        raise ModelFileError(
+            f"This model uses your own {name!r}, and a model file holds no code. "
+            f"Pass it again: bpxp.load(path, custom=[{name}])."
+        )
+
+
+def _labels(dtype: str, shape: list[int], items: list[Any]) -> np.ndarray:
+    kind = np.dtype(dtype)
+    if kind.kind in "US":  # the width comes from the items, never from a claim
+        return np.array(items, kind.kind).reshape(shape)
+    if kind.kind not in "biufmMO":
+        raise ValueError(f"it has an array of {dtype}")
+    return np.fromiter(items, kind).reshape(shape)
