@@ -1,0 +1,69 @@
+"""The ways to get a `Net`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bpxp.matlab.genfunction import read_genfunction
+from bpxp.matlab.matfile import read_mat
+from bpxp.matlab.net import Net
+from bpxp.matlab.processing import Processing
+
+Sizes = int | Sequence[int]
+
+
+def fitnet(hiddenSizes: Sizes = 10, trainFcn: str = "trainlm", **options: Any) -> Net:
+    """A network for regression: tansig layers and a linear output. `Net` lists the options.
+
+    >>> x = np.linspace(-1, 1, 50)
+    >>> net = fitnet(5, epochs=100).fit(x, x**2)
+    >>> net.predict([0.5]).round(3)
+    array([0.25])
+    """
+    return Net(hiddenSizes, trainFcn, "purelin", **options)
+
+
+def patternnet(hiddenSizes: Sizes = 10, trainFcn: str = "trainscg", **options: Any) -> Net:
+    """A classifier of one-hot rows, or of one column of 0 and 1. It predicts probabilities."""
+    return Net(hiddenSizes, trainFcn, "softmax", **{"performFcn": "crossentropy", **options})
+
+
+def newff(
+    ranges: Any,
+    sizes: Sizes,
+    transferFcn: Sequence[str] | None = None,
+    trainFcn: str = "trainlm",
+    **options: Any,
+) -> Net:
+    """The old ``newff(minmax(P), sizes, ...)``, which neither scales nor splits the data.
+
+    `ranges` has a (low, high) row for each input, and `sizes` ends with the output layer's.
+    """
+    *hidden, outputs = np.ravel(sizes).tolist()
+    ranges = np.array(ranges, float, ndmin=2)
+    if ranges.shape[1:] != (2,):
+        raise ValueError("ranges needs a (low, high) row an input. For newff(P, T, S), use fitnet.")
+    options = {"divideFcn": "dividetrain", "transferFcn": transferFcn, **options}
+    net = Net(hidden, trainFcn, "tansig", **options)
+    return net.build(Processing.none(len(ranges)), Processing.none(outputs), ranges)
+
+
+def load(
+    path: str | os.PathLike[str], name: str | None = None, *, seed: Any = 0, **place: Any
+) -> Net:
+    """The net in a .mat file, or in a .m file written by genFunction, which is never executed.
+
+    `name`, such as "results.net", chooses among several nets in a .mat file. `seed` fixes later
+    splits, and `place` is `backend`, `device` or `jit`, as for `Network`.
+    """
+    path = Path(path).expanduser()
+    if extra := sorted(set(place) - {"backend", "device", "jit"}):
+        raise TypeError(f"load takes no {extra[0]}. Set it on the net, as in net.trainParam.")
+    if path.suffix.lower() not in (".m", ".txt"):
+        return read_mat(path, name, seed=seed, **place)
+    if name is not None:
+        raise ValueError("name chooses among the nets of a .mat file. Leave it out.")
+    return read_genfunction(path, seed=seed, **place)

@@ -1,0 +1,40 @@
+"""Rows for training, validation and testing."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.backend import to_numpy
+from bpxp.matlab.parameters import Parameters, defaults
+
+
+def divide(divideParam: Parameters, n: int, rng: np.random.RandomState) -> list[Any]:
+    function = defaults("divideFcn", divideParam.function).function
+    if function == "dividetrain":
+        return [np.arange(n), None, None]
+    if function == "divideind":
+        return list(divideParam.values.values())
+    ratios = [checks.number(name, ratio) for name, ratio in divideParam.values.items()]
+    total = checks.number("The sum of the ratios", math.fsum(ratios), "(0, inf)")
+    val, test = (math.floor(ratio / total * n + 0.5) for ratio in ratios[1:])  # halves go up
+    order = np.argsort(rng.random_sample(n))
+    return [np.sort(part) for part in np.split(order, [max(0, n - val - test), n - test])]
+
+
+def checked(split: Any, n: int) -> list[np.ndarray]:
+    """Three arrays of row numbers, from three of row numbers, masks or None."""
+    if not isinstance(split, tuple | list) or len(split) != 3:
+        raise ValueError("split must be (train, val, test): three lists of row numbers.")
+    parts = []
+    for name, given in zip(("train", "val", "test"), split, strict=True):
+        rows = to_numpy([] if given is None else given).ravel()
+        rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == n else rows
+        if rows.dtype.kind not in "iuf" or not np.isin(rows, np.arange(n)).all():
+            raise ValueError(
+                f"The split's {name} rows must be whole numbers from 0 to {n - 1}. MATLAB's "
+                "indices start at 1: subtract 1."
+            )
+        parts.append(rows.astype(int))
+    return parts

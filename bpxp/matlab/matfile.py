@@ -1,0 +1,138 @@
+"""A `network` object saved in a .mat file."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bpxp.matlab.net import Net, flat
+from bpxp.matlab.parameters import FUNCTIONS, Parameters
+from bpxp.matlab.processing import Processing
+from bpxp.matlab.saved import assemble, reading
+
+_RESAVE = "In MATLAB, run save('net.mat', 'net', '-v7')."
+
+
+def read_mat(path: Path, name: str | None, **options: Any) -> Net:
+    with reading(path):
+        nets = dict(found for item in _variables(path).items() for found in _search(*item))
+        if not nets:
+            raise ValueError(f"It holds no shallow network, such as fitnet makes. {_RESAVE}")
+        if name not in nets and (name is not None or len(nets) > 1):
+            raise ValueError(f"It holds the nets {', '.join(nets)}. Choose one with name=.")
+        return _net(_plain(nets[name or next(iter(nets))]), options)
+
+
+def _variables(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    # SciPy warns of other variables in a workspace, such as complex numbers and tables.
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            return loadmat(file, mat_dtype=True)
+        except NotImplementedError:
+            raise ValueError(f"A -v7.3 file is HDF5, which is not supported. {_RESAVE}") from None
+        except Exception as error:  # damage shows as almost any kind
+            raise ValueError(f"It is damaged, or not a .mat file ({error}). {_RESAVE}") from None
+
+
+def _search(name: str, value: Any) -> Iterator[tuple[str, np.void]]:
+    """Every net within a variable, with the MATLAB expression for it."""
+    if not isinstance(value, np.ndarray) or not value.dtype.hasobject:
+        return
+    fields = value.dtype.names
+    for i, item in enumerate(np.asarray(value).ravel("F"), 1):
+        here = f"{name}({i})" if value.size > 1 else name
+        if fields is None:
+            yield from _search(f"{name}{{{i}}}", item)
+        elif {"IW", "LW", "b", "layers"} <= set(fields):
+            yield here, item
+        else:
+            for field in fields:
+                yield from _search(f"{here}.{field}", item[field])
+
+
+def _plain(value: Any) -> Any:
+    """Structs as dicts, cells as lists (row by row), text as str, and matrices as they are."""
+    if isinstance(value, np.void):
+        return {field: _plain(value[field]) for field in value.dtype.names or ()}
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype.hasobject:
+        items = [_plain(item) for item in value.flat]
+        return items[0] if value.dtype.names and items else items
+    return "".join(value.flat) if value.dtype.kind == "U" else value
+
+
+def _net(saved: dict[str, Any], options: dict[str, Any]) -> Net:
+    _check_feed_forward(saved)
+    layers, ends = _layers(saved), (saved["inputs"][0], saved["outputs"][-1])
+    if not layers:
+        raise ValueError("The net was saved before it was configured, so it has no weights.")
+    transfer = [layer["transferFcn"] for layer in saved["layers"]]
+    net = assemble(layers, transfer, _processing(ends[0]), _processing(ends[1]), options)
+    net.ranges = ends[0].get("processedRange", ends[0].get("range", net.ranges))
+    initial = _layers(saved["revert"]) if isinstance(saved.get("revert"), dict) else []
+    if [w.shape for w in initial] == [w.shape for w in layers]:
+        net.initial = flat(initial)
+    parts = [*saved["biases"], *saved["inputWeights"], *saved["layerWeights"]]
+    net.frozen = not all(
+        np.all(part.get("learn", True)) for part in parts if isinstance(part, dict)
+    )
+    for kind, functions in FUNCTIONS.items():  # one that we lack is refused when it is needed
+        function, held = saved.get(kind, ""), kind.replace("Fcn", "Param")
+        function = function if len(function) else "dividetrain" if kind == "divideFcn" else ""
+        values = dict(functions.get(function, {}))
+        for name, value in (saved[held] if isinstance(saved.get(held), dict) else {}).items():
+            if (name := "lambda_" if name == "lambda" else name) in values:
+                values[name] = _value(name, value)
+        setattr(net, held, Parameters(function, values))
+    return net
+
+
+def _value(name: str, value: Any) -> Any:
+    if name.endswith("Ind"):
+        return np.ravel(value).astype(int) - 1
+    value = np.asarray(value).item()
+    return int(value) if name in ("epochs", "max_fail") and np.isfinite(value) else value
+
+
+def _layers(holder: dict[str, Any]) -> list[np.ndarray]:
+    """Each layer with its bias in column 0, or nothing if some weights are missing."""
+    count = len(holder["b"])
+    weights = [*holder["IW"][:1], *holder["LW"][count :: count + 1]]  # LW{2,1}, LW{3,2}, ...
+    if not all(np.size(part) for part in (*weights, *holder["b"])):
+        return []
+    return [np.hstack(parts) for parts in zip(holder["b"], weights, strict=True)]
+
+
+def _processing(end: dict[str, Any]) -> Processing:
+    processing = Processing.none(int(end["size"].item()))
+    for step in zip(end.get("processFcns", ()), end.get("processSettings", ()), strict=True):
+        processing = processing.then(*step)
+    return processing
+
+
+def _check_feed_forward(saved: dict[str, Any]) -> None:
+    unit = np.eye(len(saved["layers"]))
+    weights = [w for w in saved["inputWeights"] + saved["layerWeights"] if isinstance(w, dict)]
+    expected = {
+        "inputConnect": (unit[:, :1], "several inputs, or skip connections from the input"),
+        "layerConnect": (np.eye(len(unit), k=-1), "skip or feedback connections between layers"),
+        "outputConnect": (unit[-1:], "outputs other than the last layer's"),
+        "biasConnect": (np.ones((len(unit), 1)), "a layer without a bias"),
+    }
+    counts = ("numInputDelays", "numLayerDelays", "numFeedbackDelays")
+    faults = [f"delays ({name})" for name in counts if np.any(saved.get(name, 0))]
+    for name, (plain, fault) in expected.items():
+        if not np.array_equal(saved[name], plain):
+            faults.append(f"{fault} ({name})")
+    for parts, name, plain in (
+        (saved["layers"], "netInputFcn", "netsum"),
+        (weights, "weightFcn", "dotprod"),
+    ):
+        faults += [f"the {name} {part[name]!r}" for part in parts if part[name] != plain]
+    if faults:
+        raise ValueError(f"The net has {' and '.join(faults)}. Only plain feed-forward nets load.")

@@ -1,0 +1,126 @@
+"""MATLAB's parameters by name, their defaults, and the optimiser that each trainer stands for."""
+
+import difflib
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from bpxp import checks
+from bpxp.optim.adaptive import AdaptiveGD
+from bpxp.optim.fullbatch import FullBatch
+from bpxp.optim.levenberg_marquardt import BayesianLM, LevenbergMarquardt
+from bpxp.optim.rprop import Rprop
+from bpxp.optim.scg import SCG
+
+_STOPS = {"epochs": 1000, "time": math.inf, "goal": 0.0, "min_grad": 1e-5, "max_fail": 6}
+_LM = _STOPS | {"min_grad": 1e-7, "mu": 1e-3, "mu_dec": 0.1, "mu_inc": 10.0, "mu_max": 1e10}
+_GD = _STOPS | {"lr": 0.01}
+_GDA = _GD | {"lr_inc": 1.05, "lr_dec": 0.7, "max_perf_inc": 1.04}
+_PLAIN = {"regularization": 0.0, "normalization": "none"}
+
+# For each kind of function, those that we have, with their parameters' defaults.
+FUNCTIONS: dict[str, dict[str, dict[str, Any]]] = {
+    "trainFcn": {
+        "trainlm": _LM,
+        "trainbr": _LM | {"mu": 5e-3, "max_fail": 0},
+        "trainscg": _STOPS | {"min_grad": 1e-6, "sigma": 5e-5, "lambda_": 5e-7},
+        "trainrp": _STOPS | {"delta0": 0.07, "delt_inc": 1.2, "delt_dec": 0.5, "deltamax": 50.0},
+        "traingd": _GD,
+        "traingdm": _GD | {"mc": 0.9},
+        "traingda": _GDA,
+        "traingdx": _GDA | {"mc": 0.9},
+    },
+    "divideFcn": {
+        "dividerand": {"trainRatio": 0.7, "valRatio": 0.15, "testRatio": 0.15},
+        "divideind": {"trainInd": (), "valInd": (), "testInd": ()},
+        "dividetrain": {},
+    },
+    "performFcn": {"mse": _PLAIN, "crossentropy": _PLAIN},
+}
+_NEAREST = {
+    **dict.fromkeys(["trainbfg", "trainbfgc"], "trainlm"),
+    **dict.fromkeys(["traincgb", "traincgf", "traincgp", "trainoss"], "trainscg"),
+    **dict.fromkeys(["trainb", "trainbu", "trainc", "trainr", "trainru", "trains"], "traingd"),
+}
+
+# The optimiser's name for each parameter, and the values that it may take.
+_SETTINGS = {
+    "min_grad": ("min_gradient", "[0, inf)"),
+    "mu": ("mu", "(0, inf)"),
+    "mu_dec": ("mu_dec", "(0, 1]"),
+    "mu_inc": ("mu_inc", "(1, inf)"),
+    "mu_max": ("mu_max", "(0, 1e30]"),
+    "sigma": ("sigma", "(0, inf)"),
+    "lambda_": ("damping", "(0, inf)"),
+    "delta0": ("step_size", "(0, inf)"),
+    "delt_inc": ("grow", "[1, inf)"),
+    "delt_dec": ("shrink", "(0, 1]"),
+    "deltamax": ("max_step", "(0, inf)"),
+    "lr": ("lr", "(0, inf)"),
+    "mc": ("momentum", "[0, 1)"),
+    "lr_inc": ("grow", "[1, inf)"),
+    "lr_dec": ("shrink", "(0, 1]"),
+    "max_perf_inc": ("max_increase", "[1, inf]"),
+}
+_OPTIMIZERS = {
+    "trainlm": LevenbergMarquardt,
+    "trainbr": BayesianLM,
+    "trainscg": SCG,
+    "trainrp": Rprop,
+}
+_FIXED_RATE = {"momentum": 0.0, "grow": 1.0, "shrink": 1.0, "max_increase": math.inf}
+
+
+@dataclass
+class Parameters:
+    """A function's parameters, read and set as attributes: ``net.trainParam.epochs = 50``."""
+
+    function: str
+    values: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("values", ()):
+            raise AttributeError(self._unknown(name) if "values" in vars(self) else name)
+        return self.values[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        name = "lambda_" if name == "lambda" else name
+        if name in self.__dataclass_fields__:
+            vars(self)[name] = value
+        elif name in self.values:
+            vars(self)["values"] = self.values | {name: value}
+        else:
+            raise AttributeError(self._unknown(name))
+
+    def __dir__(self) -> list[str]:
+        return list(self.values)
+
+    def _unknown(self, name: str) -> str:
+        hint = " For a progress bar, use fit(..., progress=True)." * name.startswith("show")
+        known = ", ".join(self.values) or "none"
+        return f"{self.function} has no parameter {name!r}. It has {known}.{hint}"
+
+
+def defaults(kind: str, function: str) -> Parameters:
+    """The parameters of a trainFcn, divideFcn or performFcn, which must be one that we have."""
+    known, name = FUNCTIONS[kind], str(function).lower()
+    if name not in known:
+        near = _NEAREST.get(name) or difflib.get_close_matches(name, known, 1, 0)[0]
+        raise ValueError(
+            f"{kind} {function!r} is not supported. The nearest is {near!r}; the choices are "
+            f"{', '.join(known)}."
+        )
+    return Parameters(name, dict(known[name]))
+
+
+def optimizer(trainParam: Parameters) -> FullBatch:
+    settings = {
+        ours: checks.number(name, trainParam.values[name], interval)
+        for name, (ours, interval) in _SETTINGS.items()
+        if name in trainParam.values
+    }
+    if "mu" in settings:  # the optimiser sees E / 2
+        settings["min_gradient"] /= 2
+    if trainParam.function in _OPTIMIZERS:
+        return _OPTIMIZERS[trainParam.function](**settings)
+    return AdaptiveGD(**_FIXED_RATE | settings)

@@ -1,0 +1,104 @@
+"""What happens to data on its way into a net and out of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.arrays import numeric
+from bpxp.backend import to_numpy
+
+
+@dataclass(frozen=True)
+class Processing:
+    """Any chain of processing steps, as one: z = (x[:, keep] - offset) * gain + level."""
+
+    keep: np.ndarray
+    offset: np.ndarray
+    gain: np.ndarray
+    level: np.ndarray
+    constants: np.ndarray  # one for each column of x, used where that column is not kept
+
+    @classmethod
+    def none(cls, size: int) -> "Processing":
+        zeros = np.zeros(checks.whole("The number of inputs or outputs", size))
+        return cls(np.arange(size), zeros, zeros + 1, zeros, zeros)
+
+    @classmethod
+    def fitted(cls, name: str, x: np.ndarray, scale: bool) -> "Processing":
+        """removeconstantrows, and then mapminmax if `scale`."""
+        low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+        if np.isnan(low).any():
+            raise ValueError(f"Column {np.isnan(low).argmax()} of {name} is all NaN. Leave it out.")
+        varies = high > low
+        if not varies.any():
+            raise ValueError(f"Every column of {name} is constant, so there is nothing to learn.")
+        removal = {"keep": 1 + np.flatnonzero(varies), "constants": low[~varies]}
+        kept = cls.none(len(low)).then("removeconstantrows", removal)
+        ranges = {"xmin": low[varies], "xmax": high[varies], "ymin": -1.0, "ymax": 1.0}
+        return kept.then("mapminmax", ranges) if scale else kept
+
+    @property
+    def size(self) -> int:
+        return len(self.constants)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return (x[:, self.keep] - self.offset) * self.gain + self.level
+
+    def reverse(self, z: np.ndarray) -> np.ndarray:
+        x = np.tile(self.constants, (len(z), 1))
+        x[:, self.keep] = (z - self.level) / self.gain + self.offset
+        return x
+
+    def then(self, function: str, settings: Mapping[str, Any]) -> "Processing":
+        """This followed by one of MATLAB's steps, given its settings, with indices from 1."""
+        if np.any(settings.get("no_change", False)):
+            return self
+        if function == "removeconstantrows":
+            keep, z = np.ravel(settings["keep"]).astype(int) - 1, np.zeros((1, len(self.keep)))
+            z[0, np.delete(np.arange(z.size), keep)] = np.ravel(settings.get("constants", 0))
+            kept = (part[keep] for part in (self.keep, self.offset, self.gain, self.level))
+            return Processing(*kept, constants=self.reverse(z)[0])  # type: ignore[misc]
+        if function not in ("mapminmax", "mapstd"):
+            raise ValueError(
+                f"The processing function {function!r} is not supported, only mapminmax, mapstd "
+                "and removeconstantrows."
+            )
+        level = np.ravel(settings["ymin" if function == "mapminmax" else "ymean"])
+        if "gain" in settings or function == "mapstd":
+            offset, gain = np.ravel(settings["xoffset"]), np.ravel(settings["gain"])
+        else:  # a constant row passes unchanged
+            low, high, top = (np.ravel(settings[name]) for name in ("xmin", "xmax", "ymax"))
+            offset = np.where(high > low, low, level)
+            gain = (top - level) / np.where(high > low, high - low, top - level)
+        offset = self.offset + (offset - self.level) / self.gain
+        return replace(self, offset=offset, gain=self.gain * gain, level=level + 0 * gain)
+
+
+def table(name: str, values: Any, columns: int | None = None) -> np.ndarray:
+    """Samples in rows, as float64 on the host. NaN marks a missing value."""
+    x = np.asarray(to_numpy(numeric(name, values)), float)
+    x = x.reshape(-1, 1) if x.ndim < 2 and columns in (None, 1) else x
+    if x.ndim != 2 or not x.size or columns not in (None, x.shape[1]):
+        remedy = "Put one sample in each row."
+        if x.shape[:1] == (columns,):
+            fits = f"{name}.T" if x.ndim == 2 else f"{name}[None, :]"
+            remedy = f"Samples go in rows, the transpose of MATLAB's layout: {fits} fits."
+        wanted = f", but the net takes {columns} columns" if columns else ""
+        raise ValueError(f"{name} has shape {x.shape}{wanted}. {remedy}")
+    if np.isinf(x).any():
+        row = np.isinf(x).any(axis=1).argmax()
+        raise ValueError(f"{name} holds infinity at row {row}. Use NaN for a missing value.")
+    return x
+
+
+def tables(x: Any, t: Any) -> tuple[np.ndarray, np.ndarray]:
+    x, t = table("x", x), table("t", t)
+    if len(x) != len(t) or len(x) == 1 < x.shape[1] == t.shape[1]:
+        raise ValueError(
+            f"x has shape {x.shape} and t {t.shape}, but each needs one row a sample. If samples "
+            "are in columns, as in MATLAB, pass the transpose (.T)."
+        )
+    return x, t

@@ -1,0 +1,45 @@
+"""What the two kinds of file have in common."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bpxp.matlab.net import Net, flat
+from bpxp.matlab.processing import Processing
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Put the file's name to whatever is wrong with the net in it."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from None
+    except (KeyError, IndexError, TypeError) as error:
+        raise ValueError(f"{path.name}: The net is incomplete or damaged: {error!r}.") from error
+
+
+def assemble(
+    layers: Sequence[np.ndarray],
+    transfer: Sequence[str],
+    input: Processing,
+    output: Processing,
+    options: dict[str, Any],
+) -> Net:
+    """A net of these layers, each with its bias in column 0, with MATLAB's default training."""
+    sizes = [len(input.keep), *map(len, layers)]
+    if [w.shape[1] - 1 for w in layers] != sizes[:-1] or sizes[-1] != len(output.keep):
+        shapes = [w[:, 1:].shape for w in layers]
+        raise ValueError(
+            f"Weights of shapes {shapes} do not lead from {sizes[0]} inputs to "
+            f"{len(output.keep)} outputs."
+        )
+    net = Net(sizes[1:-1], "trainlm", transfer[-1], transferFcn=transfer, **options)
+    if transfer[-1] == "softmax":
+        if sizes[-1] == 1:
+            raise ValueError("The net's output is a softmax over one unit, which is always 1.")
+        net.trainFcn, net.performFcn = "trainscg", "crossentropy"
+    return net.build(input, output, np.array([-1.0, 1.0]), flat(layers))

@@ -1,0 +1,177 @@
+"""MATLAB's performance, stopping rules and training record, around `Network.train`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bpxp import checks
+from bpxp.backend import to_numpy
+from bpxp.dataset import Dataset
+from bpxp.history import History, Stop
+from bpxp.matlab.parameters import Parameters, optimizer
+from bpxp.matlab.processing import Processing
+from bpxp.network import Network
+
+
+@dataclass(frozen=True, repr=False)
+class Record:
+    """MATLAB's `tr`. Each curve starts at epoch 0, the untrained net, and rows count from 0."""
+
+    trainFcn: str
+    stop: str
+    num_epochs: int
+    best_epoch: int
+    trainInd: np.ndarray
+    valInd: np.ndarray
+    testInd: np.ndarray
+    epoch: np.ndarray
+    time: np.ndarray
+    perf: np.ndarray
+    vperf: np.ndarray  # NaN without such rows, as is tperf
+    tperf: np.ndarray
+    gradient: np.ndarray
+    val_fail: np.ndarray
+    mu: np.ndarray | None  # these three are None for a trainer that has no such thing
+    lr: np.ndarray | None
+    gamk: np.ndarray | None
+
+    best_perf = property(lambda self: float(self.perf[self.best_epoch]))
+    best_vperf = property(lambda self: float(self.vperf[self.best_epoch]))
+    best_tperf = property(lambda self: float(self.tperf[self.best_epoch]))
+
+    def __repr__(self) -> str:
+        return (
+            f"Record({self.trainFcn!r}, num_epochs={self.num_epochs}, "
+            f"best_epoch={self.best_epoch}, best_perf={self.best_perf:.4g}, stop={self.stop!r})"
+        )
+
+
+def performance(function: str, t: np.ndarray, y: np.ndarray) -> float:
+    """The mean of (y - t)², or of -t log y, over the entries that are not NaN."""
+    tiny = np.finfo(float).tiny
+    terms = (y - t) ** 2 if function == "mse" else -t * np.log(np.maximum(y, tiny))
+    if function == "crossentropy" and t.shape[1] == 1:
+        terms -= (1 - t) * np.log(np.maximum(1 - y, tiny))
+    terms = terms[~np.isnan(terms)]
+    return float(terms.mean()) if terms.size else math.nan
+
+
+class Run:
+    """One call of MATLAB's `train`, on processed inputs z and raw targets t."""
+
+    def __init__(
+        self,
+        network: Network,
+        trainParam: Parameters,
+        output: Processing,
+        z: np.ndarray,
+        t: np.ndarray,
+        split: list[np.ndarray],
+    ) -> None:
+        self.network, self.param, self.output = network, trainParam, output
+        self.optimizer = optimizer(trainParam)
+        self.function = "crossentropy" if network.model.loss.link else "mse"
+        # E / the loss. Levenberg-Marquardt damps J'J / n, which is the curvature of E / 2.
+        self.factor = 2 if self.optimizer.needs_curvature else 1
+        self.max_fail = checks.number("max_fail", trainParam.max_fail, "[0, inf]") or math.inf
+        if trainParam.function == "trainbr" and self.max_fail == math.inf and split[1].size:
+            split = [np.sort(np.concatenate(split[:2])), split[1][:0], split[2]]
+        self.split = split
+
+        usable = ~np.isnan(z).any(axis=1) & ~np.isnan(t[:, output.keep]).all(axis=1)
+        train, val, test = ((z[rows], t[rows]) for rows in (s[usable[s]] for s in split))
+        if not len(train[0]):
+            raise ValueError("No rows are left for training. Check the split, and look for NaN.")
+        self.data, self.test = self._dataset(*train), test
+        self.validation = self._dataset(*val) if len(val[0]) else None
+        self.tperf, self.val_fail, self.best = [self._test()], [0], math.inf
+
+    def _dataset(self, z: np.ndarray, t: np.ndarray) -> Dataset:
+        """Rows whose loss is E / factor, with E in the targets' own units."""
+        targets = self.output.apply(t)
+        known, outputs = ~np.isnan(targets), targets.shape[1]
+        weight = known * (2 / self.factor / self.output.gain**2 if self.function == "mse" else 1)
+        # A missing target has no weight. It takes what a row of probabilities lacks of 1.
+        lacking = np.clip(1 - np.nansum(targets, axis=1, keepdims=True), 0, 1)
+        fill = lacking / np.maximum(1, np.sum(~known, axis=1, keepdims=True))
+        n = np.count_nonzero(~np.isnan(t))  # BayesianLM reads it as total * outputs
+        return Dataset(z, np.where(known, targets, fill), weight / outputs, total=n / outputs)
+
+    def _test(self) -> float:
+        z, t = self.test
+        if not len(z):
+            return math.nan
+        y = self.output.reverse(to_numpy(self.network.outputs(z)))
+        with np.errstate(over="ignore"):  # the loop reports divergence
+            return performance(self.function, t, y)
+
+    def train(self, progress: bool | None) -> None:
+        epochs = self.param.epochs
+        time = checks.number("time", self.param.time, "(0, inf]")
+        self.network.train(
+            self.data,
+            self.optimizer,
+            int(epochs) if isinstance(epochs, float) and epochs.is_integer() else epochs,
+            validation=self.validation,
+            goal=checks.number("goal", self.param.goal) / self.factor,
+            time_limit=time if time < math.inf else None,
+            keep_best=True,
+            callback=self._after_epoch,
+            progress=progress,
+        )
+
+    def _after_epoch(self, network: Any) -> bool:
+        history, fails = network.history, self.val_fail[-1]
+        if history.epochs < len(self.val_fail):  # it diverged, and the epoch was dropped
+            return False
+        if self.validation:
+            best, error = (
+                min(self.best, *history.initial["validation_loss"]),
+                history.validation_loss[-1],
+            )
+            fails = 0 if error < best else fails + int(error > best)
+            self.best = min(best, error)
+        self.val_fail.append(fails)
+        self.tperf.append(self._test())
+        return fails >= self.max_fail or self._mu_is_spent(history)
+
+    def _mu_is_spent(self, history: History) -> bool:
+        return "mu" in history.curves and bool(history.curves["mu"][-1] >= self.param.mu_max)
+
+    def record(self, history: History) -> Record:
+        epochs, param = history.epochs, self.param
+        curves = {
+            name: np.append(first, history.curves.get(name, []))
+            for name, first in (history.initial | {"seconds": np.zeros(1)}).items()
+        }
+        perf, gradient = self.factor * curves["loss"], self.factor * curves["gradient"]
+        missed = epochs + 1 - len(self.tperf)  # Ctrl-C can come before the callback
+        reasons = {  # the first that holds
+            "User stop.": history.stop is Stop.INTERRUPTED,
+            str(Stop.DIVERGED): history.stop is Stop.DIVERGED,
+            "Performance goal met.": perf[-1] <= param.goal,
+            "Maximum epoch reached.": epochs == param.epochs,
+            "Maximum time elapsed.": history.stop is Stop.TIME_LIMIT,
+            "Minimum gradient reached.": gradient[-1] <= param.min_grad,
+            "Maximum MU reached.": "mu" in curves and curves["mu"][-1] >= param.mu_max,
+            "Validation stop.": self.val_fail[-1] >= self.max_fail,
+        }
+        return Record(
+            param.function,
+            next((reason for reason, met in reasons.items() if met), str(history.stop)),
+            epochs,
+            history.best_epoch,
+            *self.split,
+            epoch=np.arange(epochs + 1),
+            time=curves["seconds"],
+            perf=perf,
+            vperf=self.factor * curves.get("validation_loss", np.full(epochs + 1, np.nan)),
+            tperf=np.array(self.tperf + [math.nan] * missed),
+            gradient=gradient,
+            val_fail=np.pad(self.val_fail, (0, epochs + 1 - len(self.val_fail)), "edge"),
+            mu=curves.get("mu"),
+            lr=curves.get("lr"),
+            gamk=curves.get("effective_parameters"),
+        )
