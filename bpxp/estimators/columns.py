@@ -1,0 +1,147 @@
+"""A user's table as one float64 matrix: numbers, days since 1970 and categories' indices."""
+
+import datetime
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from bpxp.backend import to_numpy
+from bpxp.description import Column
+
+Matrix = Any  # float64 with NaN for blanks: an array, or a CSR array if that would be too large
+MOST_CATEGORIES = 128
+_FEW_CATEGORIES = 16
+_UNKNOWN = -2.0
+_DENSE_CELLS = 1 << 21
+
+
+def as_table(x: Any) -> Any:
+    """A DataFrame, CSR array or two-dimensional array, with at least one row and column."""
+    if type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype.kind in "fiub":
+        return x
+    if hasattr(x, "columns") and 0 not in x.shape:
+        return x
+    if isinstance(x, np.ma.MaskedArray):
+        x = np.where(np.ma.getmaskarray(x), None, x.data)
+    if isinstance(x, list | tuple):
+        x = np.array(x, dtype=None if np.asarray(x).dtype.kind in "fiubcM" else object)
+    x = x if sparse.issparse(x) else to_numpy(x)
+    x = check_array(x, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if sparse.issparse(x):
+        return x.toarray() if x.shape[0] * x.shape[1] <= _DENSE_CELLS else sparse.csr_array(x)
+    return x
+
+
+def survey(table: Any) -> tuple[Column, ...]:
+    """What kind each column is, and its categories."""
+    names = list(map(str, getattr(table, "columns", (f"x{i}" for i in range(table.shape[1])))))
+    if _all_numbers(table):
+        return tuple(map(Column, names))
+    return tuple(_survey(name, _column(table, i)) for i, name in enumerate(names))
+
+
+def read(table: Any, columns: Sequence[Column]) -> Matrix:
+    """The matrix for a table whose columns are those surveyed."""
+    if _all_numbers(table) and not any(column.kind == "category" for column in columns):
+        matrix = table.astype(float, copy=False) if hasattr(table, "dtype") else _floats(table)
+    else:
+        matrix = np.column_stack([_read(_column(table, i), c) for i, c in enumerate(columns)])
+    if np.isinf(matrix.data if sparse.issparse(matrix) else matrix).any():
+        rows, where = (abs(matrix) == np.inf).nonzero()
+        raise ValueError(
+            f"Input X contains infinity in row {rows[0]} of column {columns[where[0]].name!r}. "
+            "Replace it with a number, or with NaN for a blank."
+        )
+    return matrix
+
+
+def _all_numbers(table: Any) -> bool:
+    dtypes = [table.dtype] if hasattr(table, "dtype") else table.dtypes
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+
+
+def _floats(values: Any) -> np.ndarray:
+    return np.ascontiguousarray(values, dtype=float)
+
+
+def _column(table: Any, i: int) -> Any:
+    if hasattr(table, "iloc"):
+        return table.iloc[:, i]
+    return table[table.columns[i]] if hasattr(table, "columns") else table[:, i]
+
+
+def _cells(values: Any) -> np.ndarray:
+    """A column as numbers or dates if its dtype says so, and else as objects, None for blanks."""
+    cells = np.asarray(values)
+    if cells.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Give real and imaginary parts as columns.")
+    if cells.dtype.kind in "fiubMm":
+        return cells
+    cells = cells.astype(object)
+    pandas = sys.modules.get("pandas")  # its NA can only be here if it has been imported
+    cells[pandas.isna(cells) if pandas else cells != cells] = None
+    cells[cells == ""] = None
+    return cells
+
+
+def _survey(name: str, values: Any) -> Column:
+    cells = _cells(values)
+    present = [cell for cell in cells.tolist() if cell is not None and cell == cell]
+    if str(values.dtype) != "category":
+        if cells.dtype.kind == "M" or (present and isinstance(present[0], datetime.date)):
+            return Column(name, "date")
+        try:
+            _numbers(cells)
+        except (TypeError, ValueError):
+            pass
+        else:
+            return Column(name)
+    counts = Counter(map(_plain, present))
+    # Among many categories, one that is seen once is a name or an ID, and teaches nothing.
+    kept = [c for c in sorted(counts, key=str) if counts[c] > 1 or len(counts) <= _FEW_CATEGORIES]
+    commonest = sorted(kept, key=counts.__getitem__, reverse=True)[:MOST_CATEGORIES]
+    return Column(name, "category", tuple(sorted(commonest, key=str)))
+
+
+def _plain(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return cell if cell is None or isinstance(cell, str | int | float) else str(cell)
+
+
+def _numbers(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind == "M":
+        raise TypeError("it holds dates")
+    return cells / np.timedelta64(1, "D") if cells.dtype.kind == "m" else _floats(cells)
+
+
+def _days(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind in "fiu":
+        return _floats(cells)
+    if cells.dtype.kind == "O":  # a time with a zone counts as the same instant in UTC
+        cells = np.array(
+            [
+                c.replace(tzinfo=None) - c.utcoffset() if getattr(c, "tzinfo", 0) else c
+                for c in cells
+            ]
+        )
+    return (cells.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _read(values: Any, column: Column) -> np.ndarray:
+    cells = _cells(values)
+    if column.kind == "category":
+        index = {category: float(i) for i, category in enumerate(column.categories)}
+        labels = map(_plain, cells.tolist())
+        return _floats([np.nan if c is None or c != c else index.get(c, _UNKNOWN) for c in labels])
+    try:
+        return _days(cells) if column.kind == "date" else _numbers(cells)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Column {column.name!r} held {column.kind}s in training, but not now ({error}). "
+            "Correct those cells, or leave them blank."
+        ) from error
