@@ -147,7 +147,10 @@ class Dataset:
                 )
             self.widths: tuple[int, int, int | None] = widths
             xp = namespace(y)
-            self._widen("x", np.append(x.data, 0.0) if hasattr(x, "tocsr") else x)
+            if hasattr(x, "tocsr") and np.isfinite(x.data).all():
+                self._widen("x", np.append(x.data, 0.0))
+            else:
+                self._widen("x", x.toarray() if hasattr(x, "tocsr") else x)
             self._widen("y", y)
             if y.shape[1] > 1:
                 self._widen("y_sum", xp.sum(xp.astype(y, xp.float32, copy=False), axis=1))

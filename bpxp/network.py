@@ -214,32 +214,24 @@ class Network:
             keep_best = validation is not None if keep_best is None else keep_best
             rules = settings.rules(patience, min_delta, goal, time_limit, keep_best)
             self._require(10, "Training keeps several copies of the weights: use fewer.")
-            data = _dataset(data)
+            span, data = learner.span(checks.whole("epochs", epochs, 0)), _dataset(data)
+            ranks.check_same(
+                learner.w, self.keys, span.stop, optimizer, l2, rules, int(validation is None)
+            )
             kind = SecondOrder if getattr(optimizer, "needs_curvature", False) else Objective
             objective = kind(self.model, self.engine, data, k, checks.number("l2", l2), ranks)
-            watch = validation and Objective(
-                self.model, self.engine, _dataset(validation), k, 0.0, ranks
-            )
-            span = learner.span(checks.whole("epochs", epochs, 0))
+            watch = None
+            if validation is not None:
+                watch = Objective(self.model, self.engine, _dataset(validation), k, 0.0, ranks)
             method = settings.Method(optimizer, batch_size, shuffle, dropout)
             stepper = method.stepper(objective, self.keys, span)
             after_epoch = self._after_epoch(callback, ranks)
-            ranks.check_same(
-                self.model.sizes,
-                learner.w,
-                self.keys,
-                span.stop,
-                optimizer,
-                l2,
-                rules,
-                int(bool(watch)),
-            )
 
             history = learner.begin(span, optimizer)
             self.flat_targets = data.flat_targets
             bar = Progress(len(span), progress if ranks.rank == 0 else False)
             with stepper.running():
-                Loop(learner, stepper, watch or None, rules, self.backend, ranks)(after_epoch, bar)
+                Loop(learner, stepper, watch, rules, self.backend, ranks)(after_epoch, bar)
         if history.stop is Stop.DIVERGED and ranks.rank == 0:
             warnings.warn(f"{Stop.DIVERGED} The last finite weights are kept.", RuntimeWarning, 2)
         return history

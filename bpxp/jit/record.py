@@ -52,7 +52,10 @@ class Node:
         self.ndim, self.size = len(shape), math.prod(shape)
 
     def __bool__(self) -> bool:
-        raise TypeError("a compiled function cannot branch on values; use xp.where")
+        raise TypeError("it branches on a value, which needs xp.where")
+
+    def __pos__(self) -> "Node":
+        return self
 
     def __getitem__(self, key: Any) -> "Node":
         key = key if isinstance(key, tuple) else (key,)
@@ -106,7 +109,7 @@ class Recorder:
 
     def __getattr__(self, name: str) -> Callable[..., Node]:
         if name not in ELEMENTWISE:
-            raise AttributeError(f"xp.{name} cannot be compiled; write it with other functions")
+            raise AttributeError(f"the compiler has no xp.{name}")
         return partial(self.elementwise, name)
 
     def node(
@@ -128,6 +131,9 @@ class Recorder:
 
     def full(self, shape: Sequence[int], value: Any, *, dtype: Any, device: None = None) -> Node:
         return self.node("const", (), shape, dtype, np.dtype(dtype).type(value).item())
+
+    def full_like(self, x: Node, value: Any) -> Node:
+        return self.full(x.shape, value, dtype=x.dtype)
 
     def zeros_like(self, x: Node) -> Node:
         return self.full(x.shape, 0, dtype=x.dtype)
@@ -215,8 +221,23 @@ class Recorder:
     def logaddexp(self, x: Any, y: Any) -> Node:
         return self.maximum(x, y) + self.log1p(self.exp(-abs(x - y)))
 
+    def reciprocal(self, x: Node) -> Node:
+        return 1 / x
+
+    def isnan(self, x: Node) -> Node:
+        return x != x
+
+    def isinf(self, x: Node) -> Node:
+        return abs(x) == math.inf
+
     def logical_not(self, x: Node) -> Node:
         return x ^ True
+
+    def logical_and(self, x: Node, y: Node) -> Node:
+        return x & y
+
+    def logical_or(self, x: Node, y: Node) -> Node:
+        return x | y
 
     # Rearranging
 

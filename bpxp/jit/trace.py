@@ -54,6 +54,16 @@ def signature(shared: Sequence[Any]) -> Hashable:
 
 
 def trace(job: Job, state: Any, shared: Any, ticks: Any = None) -> Trace:
+    try:
+        return _trace(job, state, shared, ticks)
+    except (TypeError, AttributeError) as error:
+        raise TypeError(
+            f"A function could not be compiled: {error}. Write your own activation or optimiser "
+            "with operators and the functions of its xp argument, or pass jit=False."
+        ) from error
+
+
+def _trace(job: Job, state: Any, shared: Any, ticks: Any) -> Trace:
     xp, given = Recorder(), {}
     slots, cells = iter(range(ARRAYS, 1 << 30)), iter(range(0, 1 << 30, 8))
 
@@ -94,13 +104,13 @@ def trace(job: Job, state: Any, shared: Any, ticks: Any = None) -> Trace:
         size = aligned(node.size * dtype.itemsize) // dtype.itemsize
         starts.append(starts[-1] + (size if len(results) > 1 else node.size))
     places = [(node, start * dtype.itemsize) for node, start in zip(results, starts, strict=False)]
-    stages = [[(node, Buffer(OUT, start, node.size, dtype)) for node, start in places]]
+    stages = [[(xp.astype(n, dtype), Buffer(OUT, at, n.size, dtype)) for n, at in places]]
     if job.update:
         total = unflatten(structure, [given_in(TOTAL, at, n.shape, dtype) for n, at in places])
         new, record = job.update(state, shared, total, tick, xp)
         pairs = zip(flatten(new)[0], flatten(state)[0], strict=True)
-        stages.append([(node, given[old]) for node, old in pairs])
-        stages[1].append((record, Buffer(RECORD, 0, 1, dtype)))
+        stages.append([(_like(node, old), given[old]) for node, old in pairs])
+        stages[1].append((xp.astype(record, dtype), Buffer(RECORD, 0, 1, dtype)))
 
     data = b""
     for node in (node for node in xp.nodes if node.op == "data"):
@@ -111,16 +121,24 @@ def trace(job: Job, state: Any, shared: Any, ticks: Any = None) -> Trace:
     return Trace(fused[0], fused[1] if job.update else None, data, structure, shapes, starts, dtype)
 
 
+def _like(node: Node, old: Node) -> Node:
+    """A new value that fits the old one's memory."""
+    if node.shape != old.shape:
+        raise TypeError(f"it changes the shape of its state from {old.shape} to {node.shape}")
+    return node.xp.astype(node, old.dtype)
+
+
+MOST_KEPT = 96
 _compiled: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.Lock()
 
 
-def remembered(key: Hashable, build: Callable[[], T], most: int = 96) -> T:
+def remembered(key: Hashable, build: Callable[[], T]) -> T:
     """`build()`, done once for a key. The code used longest ago is let go."""
     with _lock:
         if key not in _compiled:
             _compiled[key] = build()
         _compiled.move_to_end(key)
-        while len(_compiled) > most:
+        while len(_compiled) > MOST_KEPT:
             _compiled.popitem(last=False)
         return _compiled[key]

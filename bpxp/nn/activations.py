@@ -29,9 +29,12 @@ class Activation:
     active: float | None = None
     bounds: tuple[float, float] = (-1.0, 1.0)
 
+    def forward(self, z: Array, xp: Namespace) -> Array:
+        return xp.astype(self.value(z, xp), z.dtype, copy=False)
+
     def backward(self, z: Array, a: Array, delta: Array, xp: Namespace) -> Array:
         """The chain rule: from dL/da to dL/dz."""
-        return delta * self.slope(z, a, xp)
+        return xp.astype(delta * self.slope(z, a, xp), z.dtype, copy=False)
 
     def __repr__(self) -> str:
         return repr(self.name)
@@ -52,6 +55,8 @@ class Softmax:
     def value(self, z: Array, xp: Namespace) -> Array:
         e = xp.exp(z - xp.max(z, axis=-2, keepdims=True))
         return e * (1 / xp.sum(e, axis=-2, keepdims=True))
+
+    forward = value
 
     def backward(self, z: Array, a: Array, delta: Array, xp: Namespace) -> Array:
         """The Jacobian is diag(y) - y y'."""

@@ -29,7 +29,7 @@ def forward(
     layers = []
     for i, (layer, f) in enumerate(zip(model.split(w, xp), model.activations, strict=True)):
         z = affine(layer, x)
-        a = f.value(z, xp)
+        a = f.forward(z, xp)
         kept = dropout[i] if i < len(dropout) else None
         layers.append(Layer(layer[..., 1:], x, z, a, kept))
         x = a if kept is None else a * kept

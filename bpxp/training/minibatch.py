@@ -103,7 +103,9 @@ class Minibatch:
         self.batch = min(batch_size, self.feed.count)
         self.shards = self.ranks.gather((self.feed.count, self.batch))
         self.steps = max(-(-count // batch) for count, batch in self.shards)  # in an epoch
-        self.shuffle = shuffle and self.steps > 1
+        # A small batch gets the same code whether or not it happens to hold every row.
+        batched = self.steps > 1 or batch_size <= 256
+        self.shuffle = shuffle and batched
         self.shared = Shared(
             None,
             None,
@@ -115,7 +117,7 @@ class Minibatch:
         # Runs of steps go in one call, unless a batch spans ranks or chunks, or outlasts a call.
         spread = len(self.shards) > 1 or (self.steps == 1 and self.feed.data.streamed)
         self.scanned = not spread and self.batch * model.n_weights < 4e9
-        size = block_size(model, self.batch, batched=self.steps > 1)
+        size = block_size(model, batch_size if batched else self.batch, batched)
         job = Job(partial(_gradient, model), size, model.width, _update)
         if not self.scanned:
             job = Job(partial(_one_gradient, model), size, model.width)

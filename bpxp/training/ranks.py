@@ -1,7 +1,9 @@
 """The one place where MPI processes meet. A lone process has no one to meet."""
 
+import atexit
 import hashlib
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,14 @@ from bpxp.backend import Backend, to_numpy
 from bpxp.tree import flatten, unflatten
 
 T = TypeVar("T")
+
+
+@atexit.register
+def _end_a_failed_job() -> None:
+    """A rank that dies of an exception outside `train`, as on bad data, must end the others too."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and hasattr(sys, "last_value") and mpi.Is_initialized() and not mpi.Is_finalized():
+        Ranks(mpi.COMM_WORLD).abort()
 
 
 class Ranks:
@@ -62,6 +72,11 @@ class Ranks:
         except BaseException:
             if self.comm is not None:
                 print(f"Rank {self.comm.rank} failed:\n{traceback.format_exc()}", file=sys.stderr)
-                sys.stderr.flush()
-                self.comm.Abort(1)
+            self.abort()
             raise
+
+    def abort(self) -> None:
+        if self.comm is not None:
+            sys.stderr.flush()
+            time.sleep(0.1)  # for the launcher to pass on what was written
+            self.comm.Abort(1)

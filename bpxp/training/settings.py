@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bpxp import checks
+from bpxp.nn.randomness import MAX_ROWS
 from bpxp.optim.fullbatch import FullBatch
 from bpxp.optim.stochastic import Stochastic
 from bpxp.training.fullbatch import Iterations
@@ -58,7 +59,7 @@ class Method:
             else checks.whole("batch_size", size)
         )
         if isinstance(optimizer, Stochastic):
-            batch = int(min(rows or BATCH_SIZE, objective.count))
+            batch = int(min(rows or BATCH_SIZE, MAX_ROWS))
             return Minibatch(objective, optimizer, keys, span, batch, self.shuffle, dropout)
         if not isinstance(optimizer, FullBatch):
             raise TypeError(f"optimizer must be one such as bpxp.Adam(), not {optimizer!r}.")

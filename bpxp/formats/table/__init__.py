@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .bulk import read_bulk
-from .columns import Kinds, convert_all
-from .layout import find_table
-from .matfile import list_variables, read_mat
-from .reading import Reading
-from .sources import load, read_parquet, read_text, read_workbook
+from bpxp.formats.table.bulk import read_bulk
+from bpxp.formats.table.columns import Kinds, convert_all
+from bpxp.formats.table.layout import find_table
+from bpxp.formats.table.matfile import list_variables, read_mat
+from bpxp.formats.table.reading import Reading
+from bpxp.formats.table.sources import load, read_parquet, read_text, read_workbook
 
 __all__ = ["column_types", "list_variables", "read_table", "source_rows"]
 

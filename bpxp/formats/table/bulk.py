@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .columns import USUAL_BLANKS, Kinds, plain_type
-from .reading import Reading
+from bpxp.formats.table.columns import USUAL_BLANKS, Kinds, plain_type
+from bpxp.formats.table.reading import Reading
 
 LARGE = 1 << 20  # bytes
 HEAD, MIDDLE, TAIL = 150, 300, 50  # lines in the excerpt

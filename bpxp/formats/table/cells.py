@@ -9,7 +9,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .reading import BLANKS, CURRENCY, DATE, DIGITS, NUMBER, UNIT, WEAK_BLANKS, Reading
+from bpxp.formats.table.reading import (
+    BLANKS,
+    CURRENCY,
+    DATE,
+    DIGITS,
+    NUMBER,
+    UNIT,
+    WEAK_BLANKS,
+    Reading,
+)
 
 Kind = str | Sequence[str] | None  # a type's name, a list of categories, or still to be found
 TEXT = pd.ArrowDtype(pa.string())

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import AMOUNT, Cells, Kind, tidy
-from .reading import DATE, NUMBER, UNIT, Reading, fold
+from bpxp.formats.table.cells import AMOUNT, Cells, Kind, tidy
+from bpxp.formats.table.reading import DATE, NUMBER, UNIT, Reading, fold
 
 TIME = pa.timestamp("us")
 USUAL_BLANKS = ["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]

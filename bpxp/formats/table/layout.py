@@ -7,7 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .reading import BLANKS, CURRENCY, DATE, NUMBER, WEAK_BLANKS, Reading, clean_names, fold
+from bpxp.formats.table.reading import (
+    BLANKS,
+    CURRENCY,
+    DATE,
+    NUMBER,
+    WEAK_BLANKS,
+    Reading,
+    clean_names,
+    fold,
+)
 
 LOOK = 120  # rows examined for the header
 EMPTY, BLANK, VALUE, WORD = range(4)

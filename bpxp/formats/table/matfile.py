@@ -11,7 +11,7 @@ import pyarrow as pa
 import scipy.io
 import scipy.sparse
 
-from .reading import Reading, clean_names, damaged
+from bpxp.formats.table.reading import Reading, clean_names, damaged
 
 USUAL_PAIRS = ["p t", "x t", "x y", "input output", "inputs outputs", "inputs targets"]
 

@@ -24,7 +24,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from python_calamine import CalamineError
 
-from .reading import NUMBER, Reading, clean_names, damaged
+from bpxp.formats.table.reading import NUMBER, Reading, clean_names, damaged
 
 DECOMPRESS: dict[str, Any] = {
     ".gz": gzip.decompress,
