@@ -39,7 +39,8 @@ def _main_function(text: str) -> tuple[dict[str, np.ndarray], list[str]]:
     if "tapdelay" in code:
         raise ValueError("The net has delays (tapdelay). Only plain feed-forward nets load.")
     _, body, *_ = [*re.split(r"(?m)^[ \t]*function\b.*", code), ""]
-    constants, statements = {}, []
+    constants = {}
+    statements: list[str] = []
     for line in map(str.strip, body.splitlines()):
         if match := _CONSTANT.fullmatch(line):
             rows = [row.replace(",", " ").split() for row in match[2].split(";")]

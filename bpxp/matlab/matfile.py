@@ -126,8 +126,8 @@ def _check_feed_forward(saved: dict[str, Any]) -> None:
     }
     counts = ("numInputDelays", "numLayerDelays", "numFeedbackDelays")
     faults = [f"delays ({name})" for name in counts if np.any(saved.get(name, 0))]
-    for name, (plain, fault) in expected.items():
-        if not np.array_equal(saved[name], plain):
+    for name, (chain, fault) in expected.items():
+        if not np.array_equal(saved[name], chain):
             faults.append(f"{fault} ({name})")
     for parts, name, plain in (
         (saved["layers"], "netInputFcn", "netsum"),

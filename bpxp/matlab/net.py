@@ -13,7 +13,7 @@ from bpxp.description import Column, Description, Member, Scaled
 from bpxp.matlab import division
 from bpxp.matlab.parameters import Parameters, defaults, optimizer
 from bpxp.matlab.processing import Processing, table, tables
-from bpxp.matlab.training import Record, Run, performance
+from bpxp.matlab.training import Record, Run, check_probabilities, loss_for, performance
 from bpxp.network import Network
 from bpxp.nn.activations import LINEAR, RELU
 from bpxp.nn.initialisers import NguyenWidrow
@@ -208,10 +208,19 @@ class Net:
         defaults("trainFcn", net.trainFcn)
         net._set(parameters)
         if not hasattr(net, "input"):
+            if len(rows[0]) < rows[0].shape[1] == rows[1].shape[1]:
+                raise ValueError(
+                    f"x and t of shape {rows[0].shape} seem to have samples in columns. Pass the "
+                    "transpose (.T) or, if the rows are the samples, call configure(x, t) first."
+                )
             net.configure(x, t)
         net._flat = to_numpy(t).ndim == 1
         x, t = table("x", rows[0], net.input.size), table("t", rows[1], net.output.size)
-        network = net._new_network(net._loss(t))
+        if net.frozen:
+            raise ValueError("Some weights have learn = false. To train all, set frozen = False.")
+        if net.performFcn == "crossentropy":
+            check_probabilities(t[:, net.output.keep], net.transferFcn[-1])
+        network = net._new_network(loss_for(net._performFcn(), net.transferFcn[-1], net.output, t))
         network.weights = net.network.weights
         if split is None:
             split = division.divide(net.divideParam, len(x), rng := net._rng())
@@ -236,35 +245,6 @@ class Net:
                     f"performParam.{name} is not supported. To do without it, set it to {value!r}."
                 )
         return "mse" if self.trainFcn in ("trainlm", "trainbr") else plain.function
-
-    def _loss(self, t: np.ndarray) -> str:
-        """The loss to train with, once it is clear that the net can learn these targets."""
-        output, last = self.output, self.transferFcn[-1]
-        if self.frozen:
-            raise ValueError("Some weights have learn = false. To train all, set frozen = False.")
-        moved = np.delete((t != output.constants) & ~np.isnan(t), output.keep, axis=1)
-        if moved.any():
-            raise ValueError(
-                "A column of t was constant when the net was configured, so it has no unit to "
-                "learn other values. Start again with configure(x, t)."
-            )
-        if self.performFcn == "crossentropy":
-            kept = t[:, output.keep]
-            wrong_sum = last == "softmax" and np.any(abs(kept.sum(axis=1) - 1) > 0.02)
-            if wrong_sum or np.any((kept < 0) | (kept > 1)):
-                raise ValueError(
-                    "crossentropy needs one column of 0 and 1, or rows that sum to 1. For labels "
-                    "from 0 to k - 1, pass np.eye(k)[labels]."
-                )
-        if self._performFcn() == "mse":
-            return "squared"
-        unscaled = np.allclose([output.gain - 1, output.offset - output.level], 0)
-        if not unscaled or last != ("softmax" if len(output.keep) > 1 else "logsig"):
-            raise ValueError(
-                "crossentropy needs unscaled targets, and a softmax output or a single logsig. "
-                "Set performFcn = 'mse'."
-            )
-        return "cross_entropy"
 
     def predict(self, x: Any) -> np.ndarray:
         """``net(x)``, in the targets' units, as a NumPy array. A NaN input gives a NaN row."""

@@ -58,7 +58,7 @@ class Processing:
             return self
         if function == "removeconstantrows":
             keep, z = np.ravel(settings["keep"]).astype(int) - 1, np.zeros((1, len(self.keep)))
-            z[0, np.delete(np.arange(z.size), keep)] = np.ravel(settings.get("constants", 0))
+            z[0, np.delete(np.arange(z.size), keep)] = np.ravel(settings.get("constants", np.nan))
             kept = (part[keep] for part in (self.keep, self.offset, self.gain, self.level))
             return Processing(*kept, constants=self.reverse(z)[0])  # type: ignore[misc]
         if function not in ("mapminmax", "mapstd"):
@@ -96,7 +96,7 @@ def table(name: str, values: Any, columns: int | None = None) -> np.ndarray:
 
 def tables(x: Any, t: Any) -> tuple[np.ndarray, np.ndarray]:
     x, t = table("x", x), table("t", t)
-    if len(x) != len(t) or len(x) == 1 < x.shape[1] == t.shape[1]:
+    if len(x) != len(t):
         raise ValueError(
             f"x has shape {x.shape} and t {t.shape}, but each needs one row a sample. If samples "
             "are in columns, as in MATLAB, pass the transpose (.T)."

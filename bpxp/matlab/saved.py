@@ -37,6 +37,8 @@ def assemble(
             f"Weights of shapes {shapes} do not lead from {sizes[0]} inputs to "
             f"{len(output.keep)} outputs."
         )
+    if np.isnan(np.delete(output.constants, output.keep)).any():
+        raise ValueError("The outputs' removeconstantrows lacks its constants.")
     net = Net(sizes[1:-1], "trainlm", transfer[-1], transferFcn=transfer, **options)
     if transfer[-1] == "softmax":
         if sizes[-1] == 1:

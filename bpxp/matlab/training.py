@@ -58,6 +58,33 @@ def performance(function: str, t: np.ndarray, y: np.ndarray) -> float:
     return float(terms.mean()) if terms.size else math.nan
 
 
+def check_probabilities(t: np.ndarray, outputFcn: str) -> None:
+    wrong_sum = outputFcn == "softmax" and np.any(abs(t.sum(axis=1) - 1) > 0.02)
+    if wrong_sum or np.any((t < 0) | (t > 1)):
+        raise ValueError(
+            "crossentropy needs one column of 0 and 1, or rows that sum to 1. For labels from 0 "
+            "to k - 1, pass np.eye(k)[labels]."
+        )
+
+
+def loss_for(function: str, outputFcn: str, output: Processing, t: np.ndarray) -> str:
+    """The network's loss for a performFcn, if such a net can learn these targets."""
+    if np.delete((t != output.constants) & ~np.isnan(t), output.keep, axis=1).any():
+        raise ValueError(
+            "A column of t was constant when the net was configured, so it has no unit to learn "
+            "other values. Start again with configure(x, t)."
+        )
+    if function == "mse":
+        return "squared"
+    unscaled = np.allclose([output.gain - 1, output.offset - output.level], 0)
+    if not unscaled or outputFcn != ("softmax" if len(output.keep) > 1 else "logsig"):
+        raise ValueError(
+            "crossentropy needs unscaled targets, and a softmax output or a single logsig. Set "
+            "performFcn = 'mse'."
+        )
+    return "cross_entropy"
+
+
 class Run:
     """One call of MATLAB's `train`, on processed inputs z and raw targets t."""
 
@@ -163,7 +190,9 @@ class Run:
             next((reason for reason, met in reasons.items() if met), str(history.stop)),
             epochs,
             history.best_epoch,
-            *self.split,
+            trainInd=self.split[0],
+            valInd=self.split[1],
+            testInd=self.split[2],
             epoch=np.arange(epochs + 1),
             time=curves["seconds"],
             perf=perf,

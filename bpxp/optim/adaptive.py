@@ -1,5 +1,6 @@
 """Gradient descent that finds its own learning rate."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,7 +50,8 @@ class AdaptiveGD(FullBatch):
         xp, lr = objective.xp, state.lr
         move = self.momentum * state.move - (1 - self.momentum) * lr * point.gradient
         trial = objective.gradient(point.w + move)
-        kept = trial.value / point.value <= self.max_increase
+        # With no limit even a NaN is kept, so that the loop can report the divergence.
+        kept = (trial.value / point.value <= self.max_increase) | math.isinf(self.max_increase)
         lr = xp.where(
             trial.value < point.value, lr * self.grow, xp.where(kept, lr, lr * self.shrink)
         )
