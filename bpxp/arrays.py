@@ -37,6 +37,10 @@ def numeric(name: str, values: Any) -> Array:
     )
 
 
+def dense(values: Any) -> Array:
+    return values.toarray() if hasattr(values, "toarray") else values
+
+
 def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float]:
     """The least and greatest value, which must be finite. It makes no large temporary."""
     xp = namespace(values)

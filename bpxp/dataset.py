@@ -1,15 +1,17 @@
 """Samples to learn from: checked once, and handed out in batches or chunks."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpxp import checks
-from bpxp.arrays import extremes, numeric
+from bpxp.arrays import dense, numeric
 from bpxp.backend import Array, namespace, to_numpy
 from bpxp.nn.randomness import MAX_ROWS
+from bpxp.survey import Survey
+from bpxp.tree import map_leaves
 
 CHUNK_BYTES = 1 << 26
 _BLOCKS_IN_CHUNK = 128
@@ -22,6 +24,15 @@ class Chunk(NamedTuple):
     y: Array  # (n, columns)
     weight: Array | None  # (n, 1) or (n, outputs)
     rows: np.ndarray | None = None  # if only some of the n are meant
+
+    def map(self, function: Callable[[Array], Any]) -> "Chunk":
+        """The function of each array, as a chunk of all its rows."""
+        weight = None if self.weight is None else function(self.weight)
+        return Chunk(function(self.x), function(self.y), weight)
+
+    def gathered(self) -> "Chunk":
+        """The rows that are meant, dense and side by side."""
+        return self if self.rows is None else self.map(partial(pick, rows=self.rows))
 
 
 class Dataset:
@@ -68,7 +79,13 @@ class Dataset:
             self.x, self.y, self.weight = self._whole = self._shaped(x, y, weight)[:3]
             if lazy and chunk_rows is None:
                 self.chunk_rows = max(1, CHUNK_BYTES // (self.x.shape[1] * self.x.dtype.itemsize))
-        self._survey()
+        self.survey = Survey()
+        for chunk in self.chunks():
+            if chunk.rows is not None:  # they are in order, so a slice will do
+                chunk = _between(chunk, int(chunk.rows[0]), int(chunk.rows[-1]) + 1)
+            self.survey.add(chunk.x, chunk.y, chunk.weight)
+        self.survey.check()
+        self.total, self.weighted_rows = np.array([self.survey.total]), self.survey.weighted_rows
         self.rows = None if rows is None else self._own_rows(to_numpy(rows))
         if total is not None:
             self.total[:] = checks.number("total", total, "(0, inf)")
@@ -76,7 +93,7 @@ class Dataset:
         self._rng: np.random.Generator | None = None
 
     def __len__(self) -> int:
-        return self._length
+        return self.survey.rows
 
     @property
     def streamed(self) -> bool:
@@ -128,52 +145,6 @@ class Dataset:
                 raise ValueError(f"weight has {weight.shape[0]} rows but x has {x.shape[0]}.")
         return Chunk(x, y, weight)
 
-    def _survey(self) -> None:
-        """One pass over the data, to check it and note what a network must know."""
-        self._length, self.weighted_rows, self.whole_targets = 0, 0.0, True
-        self.ranges = dict.fromkeys(("x", "y", "y_sum", "weight"), (math.inf, -math.inf))
-        total = 0.0
-        for *arrays, rows in self.chunks():
-            if rows is not None:
-                arrays = [a if a is None else a[rows[0] : rows[-1] + 1, :] for a in arrays]
-            x, y, weight = arrays
-            if not x.shape[0]:
-                continue
-            widths = x.shape[1], y.shape[1], None if weight is None else weight.shape[1]
-            if self._length and widths != self.widths:
-                raise ValueError(
-                    f"The chunk at row {self._length} has {widths} columns of x, y and weight, "
-                    f"where the first has {self.widths}."
-                )
-            self.widths: tuple[int, int, int | None] = widths
-            xp = namespace(y)
-            if hasattr(x, "tocsr") and np.isfinite(x.data).all():
-                self._widen("x", np.append(x.data, 0.0))
-            else:
-                self._widen("x", x.toarray() if hasattr(x, "tocsr") else x)
-            self._widen("y", y)
-            if y.shape[1] > 1:
-                self._widen("y_sum", xp.sum(xp.astype(y, xp.float32, copy=False), axis=1))
-            elif self.whole_targets and xp.isdtype(y.dtype, "real floating"):
-                self.whole_targets = bool(xp.all(y == xp.floor(y)))
-            if weight is not None:
-                self._widen("weight", weight)
-            shares = np.ones((1, 1)) if weight is None else to_numpy(weight)
-            repeat = x.shape[0] / shares.size if weight is None else 1 / shares.shape[1]
-            total += shares.sum(dtype=float) * repeat
-            self.weighted_rows += np.count_nonzero(shares) * repeat
-            self._length += x.shape[0]
-        if not 0 < self._length <= MAX_ROWS:
-            limit = f"at least one, and at most {MAX_ROWS:,}"
-            raise ValueError(f"The data has {self._length or 'no'} rows; it needs {limit}.")
-        if self.ranges["weight"][0] < 0 or total == 0:
-            raise ValueError("weight must not be negative, nor zero for every row.")
-        self.total = np.array([total])
-
-    def _widen(self, name: str, values: Array) -> None:
-        low, high = extremes(name, values, self._length) if name != "y_sum" else _span(values)
-        self.ranges[name] = min(low, self.ranges[name][0]), max(high, self.ranges[name][1])
-
     def _own_rows(self, rows: np.ndarray) -> np.ndarray:
         if self._source is not None:
             raise ValueError("rows= needs arrays, not a source of chunks.")
@@ -196,11 +167,6 @@ def pick(array: Array, rows: np.ndarray) -> Array:
         return array[rows].toarray()
     xp = namespace(array)
     return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
-
-
-def _span(values: Array) -> tuple[float, float]:
-    xp = namespace(values)
-    return float(xp.min(values)), float(xp.max(values))
 
 
 def _columns(name: str, values: Array) -> Array:
@@ -231,16 +197,19 @@ def _parts(chunk: Any) -> tuple[Any, ...]:
 
 def _regrouped(chunks: Iterator[Chunk], multiple: int) -> Iterator[Chunk]:
     """Hold back the rows past a multiple, and put them before the next chunk."""
-    held: list[Array] | None = None
+    held = None
     for chunk in chunks:
-        arrays = [a.toarray() if hasattr(a, "tocsr") else a for a in chunk[:3] if a is not None]
+        chunk = chunk.map(dense)
         if held:
-            arrays = [
-                np.concatenate([old, to_numpy(a)]) for old, a in zip(held, arrays, strict=True)
-            ]
-        cut = arrays[0].shape[0] // multiple * multiple
-        held = [to_numpy(a[cut:, :]).copy() for a in arrays] if cut < arrays[0].shape[0] else None
+            chunk = map_leaves(lambda old, new: np.concatenate([old, to_numpy(new)]), held, chunk)
+        cut, held = chunk.x.shape[0] // multiple * multiple, None
+        if cut < chunk.x.shape[0]:  # copied, as the source may fill its arrays again
+            held = _between(chunk, cut, chunk.x.shape[0]).map(lambda a: to_numpy(a).copy())
         if cut:
-            yield Chunk(*[*(a[:cut, :] for a in arrays), None][:3])
+            yield _between(chunk, 0, cut)
     if held:
-        yield Chunk(*[*held, None][:3])
+        yield held
+
+
+def _between(chunk: Chunk, start: int, stop: int) -> Chunk:
+    return chunk.map(lambda a: a[start:stop, :])

@@ -13,7 +13,7 @@ def flatten(tree: Any) -> tuple[list[Any], Hashable]:
     return leaves, _take_apart(tree, leaves)
 
 
-def _take_apart(node: Any, leaves: list[Any]) -> Hashable:
+def _take_apart(node: Any, leaves: list[Any]) -> Any:
     kind = type(node)
     if hasattr(node, "shape") or kind is int or kind is float:
         leaves.append(node)

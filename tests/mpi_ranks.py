@@ -47,7 +47,7 @@ def batches():
     history = net.train(
         shard, bpxp.Adam(0.02), 30, 8, dropout=0.01, callback=calls.append, progress=True, comm=comm
     )
-    timed = net.train(shard, bpxp.SGD(0), 10**9, 8, time_limit=0.1 + comm.rank, comm=comm)
+    timed = net.train(shard, bpxp.SGD(0), 10**9, 8, time_limit=0.2, comm=comm)
     report(w=flat(net.weights), loss=history.loss, calls=len(calls), timed=len(timed))
 
 

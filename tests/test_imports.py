@@ -16,6 +16,7 @@ LEVELS = [
     ["network", "description"],
     ["training", "architecture"],
     ["dataset", "history"],
+    ["survey"],
     ["arrays"],
     ["nn", "optim", "jit"],
     ["backend", "checks", "tree"],

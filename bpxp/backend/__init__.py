@@ -47,7 +47,7 @@ class Backend:
         if not self.owns(values):
             values = to_numpy(values)
             if xp is not np:  # some libraries refuse read-only or reversed memory
-                values = np.require(values, kind, "CW")
+                values = np.require(values, kind, ("C", "W"))
         return xp.asarray(values, dtype=getattr(xp, kind), device=self.device)
 
     def owns(self, values: Any) -> bool:

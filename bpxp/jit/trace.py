@@ -39,7 +39,7 @@ class Trace(NamedTuple):
     dtype: np.dtype
 
 
-def signature(shared: Sequence[Any]) -> Hashable:
+def signature(shared: Sequence[Any]) -> tuple[Any, ...]:
     """What a recording depends on, of these shared leaves."""
     return tuple(
         [

@@ -55,10 +55,10 @@ class NguyenWidrow:
     def draw(self, model: Model, rng: Draws, xp: Namespace) -> list[Array]:
         if self.active is not None and not self.active > 0:
             raise ValueError(f"NguyenWidrow's active must be positive, not {self.active!r}.")
-        for f in model.hidden:
-            if f.active is None and f.name != "linear":
+        for name in (f.name for f in model.hidden if f.active is None):
+            if name != "linear":
                 raise ValueError(
-                    f"Nguyen-Widrow needs an activation with an active range, and {f.name!r} has "
+                    f"Nguyen-Widrow needs an activation with an active range, and {name!r} has "
                     "none. Use init='he' or 'xavier', or activation='tanh' or 'sigmoid'."
                 )
         ranges = xp.asarray(self.ranges, dtype=xp.float64)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.arrays import check_values
+from bpxp.arrays import check_values, dense
 from bpxp.backend import Array, Backend
 from bpxp.dataset import Dataset
 from bpxp.history import Stop
@@ -28,8 +28,7 @@ class HandStep:
         return HandStep, (self.model, self.backend)
 
     def forward(self, w: Array, x: Any) -> Array:
-        x, xp = checked_inputs(x, self.model), self.backend.xp
-        x = x.toarray() if hasattr(x, "toarray") else x
+        x, xp = dense(checked_inputs(x, self.model)), self.backend.xp
         check_values("x", x, self.backend.precision)
         self.layers = propagation.forward(self.model, w, self.backend.asarray(x).mT[None, ...], xp)
         self.gradient = None

@@ -9,9 +9,10 @@ import numpy as np
 
 from bpxp.arrays import check_inputs, check_range
 from bpxp.backend import Array, Backend, Namespace, namespace
-from bpxp.dataset import Chunk, Dataset, pick
+from bpxp.dataset import Chunk, Dataset
 from bpxp.jit import Block, Table
 from bpxp.nn.model import Model
+from bpxp.survey import widths
 
 _KEPT_AS_THEY_ARE = ("uint8", "int8", "uint16", "int16")
 
@@ -86,8 +87,8 @@ def on_device(values: Array, backend: Backend) -> Array:
 
 class Feed:
     def __init__(self, data: Dataset, model: Model, backend: Backend, networks: int) -> None:
-        check_inputs((len(data), data.widths[0]), model.sizes[0])
-        check_range("x", *data.ranges["x"], backend.precision)
+        check_inputs((len(data), data.survey.widths[0]), model.sizes[0])
+        check_range("x", *data.survey.ranges["x"], backend.precision)
         check_targets(data, model, backend.precision)
         if data.rows is not None and len(data.rows) != networks:
             raise ValueError(f"rows= is for {len(data.rows)} networks, but there are {networks}.")
@@ -126,21 +127,20 @@ class Feed:
         """Bring a chunk into memory. Rows that can be used where they lie are only touched."""
         x, y, weight, rows = chunk
         if rows is None:
-            widths = x.shape[1], y.shape[1], None if weight is None else weight.shape[1]
-            if widths != self.data.widths:
+            if widths(x, y, weight) != self.data.survey.widths:
                 raise ValueError("The source of chunks must give the same columns each time.")
-            return Chunk(*(a if a is None else namespace(a).asarray(a, copy=True) for a in chunk))
+            return chunk.map(lambda a: namespace(a).asarray(a, copy=True))
         usable = (self.backend.precision, *_KEPT_AS_THEY_ARE)
         direct = self.backend.xp is np and isinstance(x, np.ndarray) and y.nbytes < 1 << 25
         if direct and x.flags.c_contiguous and x.dtype.name in usable:
             step = max(1, mmap.PAGESIZE // x.strides[0])
             x[rows[::step], :: mmap.PAGESIZE // x.itemsize].max()
             return chunk
-        return Chunk(pick(x, rows), pick(y, rows), None if weight is None else pick(weight, rows))
+        return chunk.gathered()
 
     def _tables(self, chunk: Chunk) -> tuple[Tables, int]:
         backend, rows = self.backend, chunk.rows
-        x, t, weight = (a if a is None else Table(on_device(a, backend)) for a in chunk[:3])
+        x, t, weight, _ = chunk.map(lambda a: Table(on_device(a, backend)))
         if rows is None:
             return Tables(x, t, weight, None, self.extra), x.shape[0]
         order = Table(backend.asarray(rows.reshape(-1, 1), "int32"))
@@ -149,14 +149,14 @@ class Feed:
 
 def check_targets(data: Dataset, model: Model, precision: str) -> None:
     """Refuse targets that this network cannot learn from."""
-    _, targets, weights = data.widths
-    outputs, (low, high) = model.sizes[-1], data.ranges["y"]
+    _, targets, weights = data.survey.widths
+    outputs, (low, high) = model.sizes[-1], data.survey.ranges["y"]
     for name in ("y", "weight"):
-        check_range(name, *data.ranges[name], precision)
+        check_range(name, *data.survey.ranges[name], precision)
     if weights not in (None, 1, outputs):
         raise ValueError(f"weight has {weights} columns; it needs 1, or {outputs}, one an output.")
     if targets == 1 < outputs and model.output.name in ("softmax", "sigmoid"):
-        if not data.whole_targets or low < 0 or high >= outputs:
+        if not data.survey.whole_targets or low < 0 or high >= outputs:
             raise ValueError(
                 f"With {outputs} outputs, labels must be whole numbers from 0 to {outputs - 1}, "
                 f"but y runs from {low:g} to {high:g}. Renumber them, or for values use "
@@ -169,7 +169,9 @@ def check_targets(data: Dataset, model: Model, precision: str) -> None:
             f"Cross-entropy needs targets from 0 to 1, but y runs from {low:g} to {high:g}. "
             "For values use output='linear'."
         )
-    elif model.loss.link == "softmax" and max(abs(s - 1) for s in data.ranges["y_sum"]) > 0.02:
+    elif (
+        model.loss.link == "softmax" and max(abs(s - 1) for s in data.survey.ranges["y_sum"]) > 0.02
+    ):
         raise ValueError(
             "A softmax output needs rows of y that sum to 1. For several labels a row use "
             "output='sigmoid'; for values, output='linear'."

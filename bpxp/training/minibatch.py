@@ -17,7 +17,7 @@ from bpxp.nn.model import Model
 from bpxp.nn.randomness import Grid, dropout_factor, shuffled, subkeys
 from bpxp.optim.schedules import Constant
 from bpxp.optim.stochastic import Stochastic
-from bpxp.training.feed import Tables, block_size, gather
+from bpxp.training.feed import block_size, gather
 from bpxp.training.objective import Objective
 from bpxp.training.stepper import Advance
 from bpxp.tree import map_leaves
@@ -38,7 +38,7 @@ class State(NamedTuple):
 
 
 class Shared(NamedTuple):
-    tables: Tables
+    tables: Any  # of the chunk in hand
     grid: Grid | None  # of the chunk's rows, if they are shuffled
     dropout: float | None
     optimizer: Stochastic
@@ -111,7 +111,7 @@ class Minibatch:
             None,
             dropout or None,
             replace(optimizer, schedule=Constant()),
-            objective.not_bias,  # type: ignore[arg-type]
+            objective.not_bias,
         )
         model = objective.model
         # Runs of steps go in one call, unless a batch spans ranks or chunks, or outlasts a call.
@@ -189,8 +189,9 @@ class Minibatch:
                 )
                 ahead, within = np.divmod(step, steps)
                 rows = np.minimum(self.batch, count - within * self.batch)
-                numbers = (ahead + (epoch + salt) % 2**32, within * self.batch, rows)
-                ticks = Tick(*(v.astype(np.int32) for v in numbers), self._rates(before + step))
+                counter, start = ahead + (epoch + salt) % 2**32, within * self.batch
+                whole = (numbers.astype(np.int32) for numbers in (counter, start, rows))
+                ticks = Tick._make([*whole, self._rates(before + step)])
                 state, records = self.program.scan(state, shared, rows, ticks)
                 rate = len(step) / (time.perf_counter() - began)
                 self.pace = min(_MOST_STEPS, max(1, int(rate * _SECONDS_A_CALL)))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.arrays import check_inputs, check_values, numeric
+from bpxp.arrays import check_inputs, check_values, dense, numeric
 from bpxp.backend import Array, Namespace, to_numpy
-from bpxp.dataset import Dataset, pick
+from bpxp.dataset import Chunk, Dataset
 from bpxp.jit import Block, Engine, Job, Program, Table
 from bpxp.nn import propagation
 from bpxp.nn.model import Model
@@ -62,8 +62,7 @@ class Predictor:
             1, _ITEMS_AT_ONCE // (size * (model.sizes[0] + model.sizes[-1] * w.shape[0]))
         )
         for start in range(0, n, step):
-            part = x if n <= step else x[start : min(start + step, n), :]
-            part = part.toarray() if hasattr(part, "toarray") else part
+            part = dense(x if n <= step else x[start : min(start + step, n), :])
             check_values("x", part, backend.precision, start)
             yield program.map(w, Table(on_device(part, backend)), part.shape[0])
         idle.append(program)
@@ -75,8 +74,7 @@ def score(model: Model, data: Dataset, predict: Callable[[Array], Array]) -> flo
     if data.rows is not None:
         raise ValueError("test takes plain data, without rows= for each network.")
     total = weights = 0.0
-    for *arrays, rows in data.chunks():
-        x, t, weight = (a if a is None or rows is None else pick(a, rows) for a in arrays)
+    for x, t, weight, _ in map(Chunk.gathered, data.chunks()):
         y, t = to_numpy(predict(x)).astype(float), to_numpy(t)
         if t.shape[1] < y.shape[1]:  # labels
             terms = y.argmax(axis=1, keepdims=True) == t

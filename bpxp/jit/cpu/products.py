@@ -99,7 +99,7 @@ class _Writer(NamedTuple):
                 tiles = _ceil(self.m, self._height(width))
                 start, stop = site.share(panels * tiles)
                 with f.loop(start // tiles, (stop + tiles - 1) // tiles) as p:
-                    mine = 0, tiles
+                    mine: tuple[Integer, Integer] = 0, tiles
                     if isinstance(start, Value) and isinstance(stop, Value):
                         before = p * tiles
                         mine = (

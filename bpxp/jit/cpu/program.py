@@ -65,6 +65,8 @@ class CpuProgram:
         self.job, self._threads = job, thread_count()
         self._key: Hashable = None
         self._shared: Any = self  # nothing is bound yet
+        self._others: Any = None
+        self._compiled: _Compiled
 
     def map(self, state: Any, shared: Any, count: int) -> np.ndarray:
         args, size = self._bind(state, shared, None, summed=False), self.job.size
@@ -113,7 +115,7 @@ class CpuProgram:
             arrays = [x.array if type(x) is Table else x for x in leaves if hasattr(x, "shape")]
             numbers = [x for x in leaves if not hasattr(x, "shape")]
             self._shared, self._shared_key = shared, (structure, signature(leaves))
-            self._others: Any = list(map(np.ascontiguousarray, arrays)), numbers
+            self._others = list(map(np.ascontiguousarray, arrays)), numbers
         arrays, numbers = self._others
         own, self._structure = flatten(state)
         key: Hashable = (
