@@ -1,0 +1,165 @@
+"""The other ways in: prediction, steps by hand, the estimators, a new process, a real job.
+
+python benchmarks/interfaces.py [predict] [by_hand] [estimators] [new_process] [fashion]
+"""
+
+import runpy
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import psutil
+from common import alone, best_of, header, row, seconds
+from peers import Workload
+from training import SETS, measure
+
+import bpxp
+
+HERE = Path(__file__).parent
+
+
+def each_call(function):
+    """Seconds a call, over enough calls to time."""
+    function()
+    calls = max(1, min(5000, int(0.1 / seconds(function))))
+    return best_of(lambda: [function() for _ in range(calls)], 5) / calls
+
+
+def compare(name, ours, peer, theirs):
+    row([name, ours * 1e6, peer, theirs * 1e6, f"{theirs / ours:.1f}x"])
+
+
+def time_predict(library, sizes, rows):
+    net = bpxp.Network(sizes, output="linear")
+    x = np.random.default_rng(0).standard_normal((rows, sizes[0]), "float32")
+    if library == "bpxp":
+        return each_call(lambda: net.predict(x))
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes, constants, name = [], [], "x"  # the leanest graph: Gemm and Tanh, in float32
+    for i, w in enumerate(net.weights):
+        constants += [
+            numpy_helper.from_array(a.copy(), f"{n}{i}")
+            for n, a in (("w", w[:, 1:].T), ("b", w[:, 0]))
+        ]
+        nodes += [helper.make_node("Gemm", [name, f"w{i}", f"b{i}"], [f"z{i}"])]
+        nodes += [helper.make_node("Tanh", [f"z{i}"], [name := f"a{i}"])]
+    ends = [
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, [None, None])] for n in ("x", f"z{i}")
+    ]
+    graph = helper.make_graph(nodes[:-1], "net", *ends, constants)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"x": x})[0], net.predict(x), atol=1e-4)
+    return each_call(lambda: session.run(None, {"x": x}))
+
+
+def predict():
+    for sizes, counts in [((16, 64, 64, 1), (200_000, 1000, 50, 1)), ((784, 128, 10), (10_000, 1))]:
+        for rows in counts:
+            ours, theirs = (alone(time_predict, name, sizes, rows) for name in ("bpxp", "onnx"))
+            compare(
+                f"`predict`, {'-'.join(map(str, sizes))} x {rows:,}", ours, "ONNX Runtime", theirs
+            )
+
+
+def time_by_hand(work):
+    (x, y), net, adam = work._replace(rows=work.batch).data(), work.network(), bpxp.Adam()
+    return each_call(lambda: (net.forward(x), net.backward(y), net.update(adam)))
+
+
+def by_hand():
+    for work in SETS["standard"]:
+        theirs = alone(measure, "PyTorch", work)[0]
+        compare(f"A step by hand, {work.name}", alone(time_by_hand, work), "PyTorch", theirs)
+
+
+def time_estimator(library, work, whole):
+    from sklearn import neural_network
+
+    warnings.simplefilter("ignore")
+    home, (x, y) = bpxp if library == "bpxp" else neural_network, work.data()
+    model = (home.MLPClassifier if work.classes else home.MLPRegressor)(
+        hidden_layer_sizes=work.sizes[1:-1],
+        activation="tanh",
+        solver="adam",
+        batch_size=work.batch,
+        max_iter=20,
+        n_iter_no_change=20,
+        early_stopping=False,
+        random_state=0,
+    )
+    if whole:
+        return best_of(lambda: model.fit(x, y.ravel()))
+    x, y = x[: work.batch], y[: work.batch].ravel()
+    model.partial_fit(x, y, *[np.arange(work.sizes[-1])] * work.classes)
+    return each_call(lambda: model.partial_fit(x, y))
+
+
+def estimators():
+    for name, whole in (("`fit`, 20 epochs", True), ("`partial_fit`, one batch", False)):
+        for work in SETS["standard"][:2]:
+            ours, theirs = (alone(time_estimator, lib, work, whole) for lib in ("bpxp", "sklearn"))
+            compare(f"{name}, {work.name}", ours, "scikit-learn", theirs)
+
+
+def time_process(library):
+    work = Workload("short", (8, 16, 1), 32, 1024)
+    script = f"from peers import *; w = {work}; LIBRARIES[{library!r}](w, *w.data())[0](20)"
+    with tempfile.TemporaryFile() as log:
+        return best_of(
+            lambda: subprocess.run([sys.executable, "-c", script], cwd=HERE, check=True, stderr=log)
+        )
+
+
+def new_process():
+    ours = alone(time_process, "bpxp")
+    for peer in ("JAX", "scikit-learn"):
+        compare(
+            "A new process: import, compile, 640 tiny steps", ours, peer, alone(time_process, peer)
+        )
+
+
+def time_fashion(library):
+    """Seconds with compiling, test accuracy, and the peak of resident memory beyond the data."""
+    example = runpy.run_path(HERE.parent / "examples/fashion_mnist.py")
+    training, testing = (example["read"](example["DEBIAN"], part) for part in ("train", "t10k"))
+    if library == "bpxp":
+        fit = example["train"]
+    else:
+        from sklearn.neural_network import MLPClassifier
+
+        warnings.simplefilter("ignore")
+        fit = MLPClassifier(random_state=0).fit
+    process, done = psutil.Process(), threading.Event()
+    memory = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.02):
+            memory.append(process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    began = time.perf_counter()
+    model = fit(*training)
+    taken = time.perf_counter() - began
+    done.set()
+    return taken, np.mean(model.predict(testing[0]) == testing[1]), (max(memory) - memory[0]) / 1e6
+
+
+def fashion():
+    header("Fashion-MNIST", "Seconds", "Test accuracy", "MB beyond the data")
+    for library in ("bpxp", "scikit-learn"):
+        taken, accuracy, megabytes = alone(time_fashion, library)
+        row([library, taken, f"{accuracy:.1%}", megabytes])
+
+
+if __name__ == "__main__":
+    header("Work", "bpxp, µs", "Peer", "Peer, µs", "Ratio")
+    for part in sys.argv[1:] or ("predict", "by_hand", "estimators", "new_process", "fashion"):
+        globals()[part]()
