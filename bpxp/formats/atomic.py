@@ -6,13 +6,19 @@ import shutil
 from pathlib import Path
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """Write beside `path`, flush to the disk and rename. Links and permissions are kept."""
+def destination(path: str | os.PathLike[str]) -> Path:
+    """The file that `path` leads to, if one can be written there."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
     if target.exists() and not target.is_file():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder or device. Name a file.")
+    return target
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Write beside `path`, flush to the disk and rename. Links and permissions are kept."""
+    target = destination(path)
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
     try:
         with draft.open("xb") as file:

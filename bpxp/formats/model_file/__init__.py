@@ -7,6 +7,7 @@ from typing import Any
 import bpxp
 from bpxp import checks
 from bpxp.backend import resolve
+from bpxp.formats.atomic import destination
 from bpxp.formats.model_file import container, tags
 from bpxp.formats.model_file.container import FilePath, ModelFileError
 from bpxp.formats.model_file.tree import Reader, Writer
@@ -80,6 +81,7 @@ class Checkpoint:
 
     def __init__(self, path: FilePath, every: int = 1) -> None:
         self.path, self.every = path, checks.whole("Checkpoint's every", every)
+        destination(path)  # a mistake should show now, and not after hours of training
 
     def __call__(self, net: Network) -> None:
         run, history = net.learner.run, net.history
@@ -101,5 +103,5 @@ def _family(model: Any) -> str:
         return package[1]
     raise TypeError(
         "A model file holds a bpxp Network, MLPRegressor, MLPClassifier or bpxp.matlab model, not "
-        f"a {type(model).__name__}. Call save(model, path); use joblib for pipelines and subclasses."
+        f"a {type(model).__name__}. Call save(model, path); use joblib for anything else."
     )

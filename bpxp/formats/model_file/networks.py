@@ -7,35 +7,18 @@ import numpy as np
 from bpxp import checks
 from bpxp.architecture import build_model
 from bpxp.formats.model_file.container import ModelFileError
+from bpxp.formats.model_file.shapes import expect
 from bpxp.formats.model_file.tree import Reader
 from bpxp.history import History, Stop
 from bpxp.network import Network
 from bpxp.nn.activations import ACTIVATIONS, Activation
+from bpxp.optim.stochastic import SGD, Adam
 from bpxp.training.learner import Learner, Run
 from bpxp.tree import flatten
 
-# The shapes of each optimiser's state, for k networks of n weights.
-_STATES = {
-    "SGD": "kn",
-    "Adam": "kn kn k1 k1",
-    "AdaptiveGD": "k1 kn",
-    "Rprop": "kn kn",
-    "SCG": "kn k1 k1 k1 k1 k1",
-    "LBFGS": "kmn kmn kmm k1 k1",
-    "LevenbergMarquardt": "k1",
-    "BayesianLM": "k1 k1 k1 k1",
-}
+# Only these optimisers' states enter compiled code. The others' meet NumPy's own checks.
+_COMPILED = {"SGD": SGD(), "Adam": Adam()}
 _PROBES = np.array([[[-2.7, -0.9, -0.1, 0.2, 0.8, 3.1, 9.0]]])
-
-
-def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str = "f") -> None:
-    """Check an array's shape, given as a letter an axis. A new letter takes the size it finds."""
-    shape = getattr(array, "shape", None)
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds or not array.ndim:
-        raise ValueError(f"its {what} should be an array of numbers")
-    found = tuple(sizes.setdefault(axis, n) for axis, n in zip(axes, array.shape, strict=False))
-    if array.ndim != len(axes) or found != shape:
-        raise ValueError(f"the shape {shape} of its {what} does not fit the rest")
 
 
 def network_parts(net: Network) -> dict[str, Any]:
@@ -68,10 +51,12 @@ def build_network(reader: Reader, **parts: Any) -> Network:
         expect("scores", scores, "k", sizes)
     if history is not None:
         expect("history", history.best_epochs, "k", sizes, "i")
-    leaves = flatten(state)[0]
-    if state is not None and parts["optimizer"] in _STATES:
-        for leaf, axes in zip(leaves, _STATES[parts["optimizer"]].split(), strict=True):
-            expect("optimiser's state", leaf, axes, sizes, "fib")
+    shapes = [np.shape(leaf) for leaf in flatten(state)[0]]
+    fitting = [(len(w), *shape[1:]) for shape in shapes]
+    if state is not None and parts["optimizer"] in _COMPILED:
+        fitting = [leaf.shape for leaf in flatten(_COMPILED[parts["optimizer"]].init(w, np))[0]]
+    if shapes != fitting:
+        raise ValueError("its optimiser's state does not fit its weights")
     if run := parts["run"]:
         run = Run(checks.whole("first", run[0], 0), checks.whole("last", run[1], 0), *run[2:])
         expect("best weights", run.best_w, "kn", sizes)

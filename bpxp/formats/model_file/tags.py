@@ -63,6 +63,7 @@ CORE: dict[str, Kind] = {
     "time": _text(datetime.time, str, datetime.time.fromisoformat),
     "datetime": _text(datetime.datetime, str, datetime.datetime.fromisoformat),
     "tuple": _items(tuple),
+    "range": Kind(range, lambda r: {"ends": [r.start, r.stop, r.step]}, lambda ends: range(*ends)),
     "dict": _items(dict, lambda value: [list(pair) for pair in value.items()]),
     "stop": _text(Stop, lambda stop: stop.name, lambda name: Stop[name]),
     "history": Kind(History, networks.history_parts, networks.build_history),
@@ -79,4 +80,10 @@ CORE: dict[str, Kind] = {
 
 def kinds(family: str) -> dict[str, Kind]:
     """The table for one family of models. Only the estimators bring in scikit-learn."""
-    return CORE
+    if family == "estimators":
+        from bpxp.formats.model_file.estimators import KINDS
+    elif family == "matlab":
+        from bpxp.formats.model_file.matlab import KINDS
+    else:
+        return CORE
+    return CORE | KINDS

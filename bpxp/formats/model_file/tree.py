@@ -8,6 +8,7 @@ called by a name from the file.
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from bpxp.nn.losses import Loss
 class Kind:
     """A class that may be saved: its parts by name, and how to put them together again."""
 
-    cls: type
+    cls: Any  # or one particular function
     parts: Callable[[Any], dict[str, Any]]
     build: Callable[..., Any]
     needs_reader: bool = False  # if so, `build` is given the `Reader` first
@@ -35,7 +36,7 @@ def record(cls: type) -> Kind:
 def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return value._asdict()
-    if is_dataclass(value):
+    if is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
     return {}
 
@@ -52,7 +53,7 @@ class Writer:
         self.seen: list[Any] = []
 
     def __call__(self, value: Any) -> Any:
-        cls = type(value)
+        cls = value if isinstance(value, FunctionType) else type(value)
         if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
             return value
         if cls is list:
@@ -63,7 +64,9 @@ class Writer:
             return {"type": tag} | {name: self(part) for name, part in kind.parts(value).items()}
         if isinstance(value, np.generic):
             return {"type": "scalar", "dtype": value.dtype.str, "value": self(_plain(value))}
-        if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+        if isinstance(value, np.dtype) or any(value is t for t in (float, np.float32, np.float64)):
+            return np.dtype(value).name
+        if hasattr(cls, "__array__") or hasattr(cls, "__dlpack__"):
             return self._array(to_numpy(value))
         is_code = callable(value) or isinstance(value, Loss) or _fields(value)
         if is_code and not cls.__module__.startswith("bpxp."):
@@ -118,9 +121,14 @@ class Reader:
 
     def _own(self, name: str, fields: dict[str, Any]) -> Any:
         """What the caller passed under that name. A class is filled with the saved fields."""
-        for own in self.custom:
-            if name_of(own) == name:
-                return own(**fields) if isinstance(own, type) else own
+        named = [own for own in self.custom if name_of(own) == name]
+        for own in named:
+            if isinstance(own, type):
+                return own(**fields)
+            if all(np.array_equal(value, fields.get(key)) for key, value in _fields(own).items()):
+                return own
+        if named:
+            raise ModelFileError(f"The {name!r} that you passed is not the one saved: {fields}.")
         raise ModelFileError(
             f"This model uses your own {name!r}, and a model file holds no code. "
             f"Pass it again: bpxp.load(path, custom=[{name}])."

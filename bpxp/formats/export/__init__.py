@@ -1,0 +1,72 @@
+"""A fitted model as a file for other programs, from raw inputs to real units or probabilities."""
+
+import os
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bpxp.backend import resolve
+from bpxp.description import Description
+from bpxp.formats.atomic import write_atomically
+from bpxp.formats.export.plan import describe_network, lower
+from bpxp.network import Network
+
+__all__ = ["SUFFIXES", "export"]
+
+# Each suffix's module, which has `write(plan) -> bytes`.
+SUFFIXES = {
+    ".onnx": "onnx",
+    ".c": "c",
+    ".py": "python",
+    ".m": "matlab",
+    ".xlsx": "spreadsheet",
+    ".tex": "latex",
+}
+_EXTRAS = {".onnx": "onnx", ".xlsx": "app"}
+
+
+def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> None:
+    """Write a `Network`, an estimator or a `bpxp.matlab` model in the format of the path's suffix.
+
+    The suffixes are .onnx, .c, .py, .m, .xlsx and .tex. Scaling, categories and every network of
+    an ensemble are included. The file is replaced atomically.
+
+    `dtype` is the precision of .onnx and .c. By default it is a `Network`'s own, and float64 for
+    the other models, whose raw inputs may lie far from zero.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise ValueError(
+            f"Cannot export to {Path(path).name!r}: its suffix must be {', '.join(SUFFIXES)}. "
+            "To keep a model for bpxp itself, use bpxp.save."
+        )
+    if suffix in (".onnx", ".c"):
+        dtype = dtype or (model.backend.precision if isinstance(model, Network) else None)
+    elif dtype is not None:
+        raise ValueError(f"A {suffix} export is always float64: dtype is for .onnx and .c.")
+    try:
+        writer = import_module(f"{__name__}.{SUFFIXES[suffix]}")
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"A {suffix} export needs {error.name}: pip install 'bpxp[{_EXTRAS[suffix]}]'"
+        ) from error
+    plan = lower(_describe(model), Path(path).stem, resolve(dtype=dtype or "float64").precision)
+    write_atomically(path, writer.write(plan))
+
+
+def _describe(model: Any) -> Description:
+    if isinstance(model, Network):
+        return describe_network(model)
+    description = (
+        model.describe() if hasattr(model, "predict") and hasattr(model, "describe") else model
+    )
+    if not isinstance(description, Description):
+        raise TypeError(
+            "export(model, path) takes a bpxp Network, MLPRegressor, MLPClassifier or bpxp.matlab "
+            f"model, not a {type(model).__name__}."
+        )
+    if hasattr(model, "predict") and not hasattr(model, "predict_proba"):
+        # Its own predict gives the outputs as they are, so one probability stays one column.
+        return replace(description, classes=None) if len(description.offset) == 1 else description
+    return description

@@ -1,0 +1,183 @@
+"""A LaTeX document with the model's equations and the tables of their numbers."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import groupby
+
+from bpxp.formats.export.formula import OPERATORS, Dialect, calls
+from bpxp.formats.export.plan import Group, Plan, Transform
+
+MAX_WEIGHTS = 20_000
+_ACROSS = 4  # numbers in a table's row
+
+_PREAMBLE = r"""% A neural network, exported by bpxp.
+% Names in scripts other than Latin need xelatex or lualatex, and the fonts named below.
+% Without those, they are printed as code points.
+\documentclass{article}
+\usepackage[margin=2cm]{geometry}
+\usepackage{amsmath,array,booktabs,graphicx,iftex,longtable}
+\ifPDFTeX
+  \usepackage[T1]{fontenc}
+  \usepackage{lmodern}
+  \newcommand{\script}[3]{#3}
+\else
+  \usepackage{fontspec}
+  \newcommand{\script}[3]{\IfFontExistsTF{#1}{{\fontspec{#1}#2}}{#3}}
+\fi
+% An equation, shrunk if it is wider than the page.
+\newcommand{\fitted}[1]{%
+  \[\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{$\displaystyle #1$}\]}
+\newcolumntype{T}{>{\raggedright\arraybackslash}p{0.35\linewidth}}
+\setlength{\parindent}{0pt}
+\begin{document}"""
+_SPECIAL = {c: rf"\{c}" for c in "#$%&_{}"} | {c: f"{{{c}}}" for c in "[]*-,"}
+_SPECIAL |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+_SPECIAL |= {'"': r"\textquotedbl{}", "'": r"\textquotesingle{}", "`": r"\textasciigrave{}"}
+_SPECIAL |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_CJK = "CJK HIRAGANA KATAKANA KATAKANA-HIRAGANA HANGUL FULLWIDTH HALFWIDTH IDEOGRAPHIC BOPOMOFO"
+
+
+def _number(value: float, digits: int = 10) -> str:
+    text = f"{value:.{digits}g}" if digits else repr(value).removesuffix(".0")
+    return re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", text)
+
+
+_DIALECT = Dialect(
+    OPERATORS
+    | {"multiply": r"\cdot", "less_equal": r"\le", "greater_equal": r"\ge", "equal": "="}
+    | {"not_equal": r"\ne", "bitwise_and": r"\text{ and }", "bitwise_or": r"\text{ or }"},
+    calls(r"\@\left({}\right)", "exp tanh sin cos tan sinh cosh")
+    | {"log": r"\ln\left({}\right)", "atan": r"\arctan\left({}\right)", "sqrt": r"\sqrt{{{}}}"}
+    | {"divide": r"\frac{{{}}}{{{}}}", "pow": "{{{x}}}^{{{1}}}", "abs": r"\left|{}\right|"}
+    | {"floor": r"\left\lfloor {}\right\rfloor", "not": r"\neg {x}"}
+    | {"isnan": r"{x}\text{{ is blank}}"}
+    | {"where": r"\begin{{cases}}{1} & \text{{if }}{0}\\ {2} & \text{{otherwise}}\end{{cases}}"},
+    r"\infty",
+    _number,
+    r"\left({}\right)",
+    r"\fitted{{{} = {}}}",
+)
+
+
+def write(plan: Plan) -> bytes:
+    plan.limit(".tex", MAX_WEIGHTS)
+    rows = []
+    for i, column in enumerate(plan.columns):
+        meaning = {"number": "a number", "date": "days since 1970", "category": "-2 if none of:"}
+        rows.append([f"$x_{{{i + 1}}}$", _text(column.name), meaning[column.kind]])
+        rows += [["", "", f"{j} for {_text(c)}"] for j, c in enumerate(plan.categories.get(i, []))]
+    parts = [_PREAMBLE, r"\section*{Inputs}", _table(["Input", "Name", "Value"], rows, "lTT")]
+    first, weights = 1, []
+    for group in plan.groups:
+        networks = range(first, first := first + len(group.shares))
+        parts += _equations(group, networks)
+        weights += _weights(group, networks)
+
+    shares = [share for group in plan.groups for share in group.shares.tolist()]
+    parts += [r"\section*{Answers}", r"\fitted{\bar y = \sum_k s_k\, y^{(k)}}"]
+    parts += [
+        _table(["$k$", "$s_k$"], [[str(k), f"${_number(s)}$"] for k, s in enumerate(shares, 1)])
+    ]
+    parts += _transform(plan.answer, r"\bar y", "y", 1, [_text(name) for name in plan.outputs])
+    return "\n".join([*parts, r"\section*{Weights}", *weights, r"\end{document}", ""]).encode()
+
+
+def _equations(group: Group, networks: range) -> list[str]:
+    which = (
+        f"Networks {networks[0]} to {networks[-1]}"
+        if len(networks) > 1
+        else f"Network {networks[0]}"
+    )
+    parts, first = [rf"\section*{{{which}}}"], 1
+    for step in group.inputs:
+        parts += _transform(step, "x", "u", first)
+        first += len(step)
+    parts.append("Network $k$ then applies its own weights $W$ and biases $b$:")
+    for i, layer in enumerate(group.layers, 1):
+        target = "y^{(k)}" if i == len(group.layers) else f"a_{{{i}}}"
+        source = f"a_{{{i - 1}}}" if i > 1 else "u"
+        f = (
+            _DIALECT.print(layer.activation, ["z"])
+            if layer.activation
+            else r"\frac{\exp(z)}{\sum_j \exp(z_j)}"
+        )
+        affine = rf"W_{{{i}}}\, {source} + b_{{{i}}}"
+        parts.append(rf"\fitted{{{target} = f_{{{i}}}({affine}), \qquad f_{{{i}}}(z) = {f}}}")
+    return parts
+
+
+def _transform(
+    step: Transform, source: str, target: str, first: int, names: Sequence[str] = ()
+) -> list[str]:
+    """Its equation and table. The numbers are exact: a centre may dwarf its scale."""
+    symbols = [rf"\mathrm{{{name}}}_i" for name in step.tables]
+    equation = _DIALECT.assign(f"{target}_i", step.formula, [f"{source}_j", *symbols])
+    rows = [
+        [
+            str(first + i),
+            str(j + 1),
+            *(f"${_number(float(t[i]), 0)}$" for t in step.tables.values()),
+        ]
+        + list(names[i : i + 1])
+        for i, j in enumerate(step.picks)
+    ]
+    header = ["$i$", "$j$", *(f"${symbol}$" for symbol in symbols), *["Name"] * bool(names)]
+    return [
+        *(re.sub(r"\bt(\d+)", r"t_{\1}", line) for line in equation),
+        _table(header, rows, "r" * (2 + len(symbols)) + "T" * bool(names)),
+    ]
+
+
+def _weights(group: Group, networks: range) -> list[str]:
+    parts = []
+    for k, number in enumerate(networks):
+        for i, layer in enumerate(group.layers, 1):
+            parts.append(rf"\subsection*{{Network {number}, layer {i}}}")
+            header = [
+                f"$b_{{{i}}}$",
+                *(f"$W_{{{i}}}$, column {j + 1}" for j in range(layer.inputs)),
+            ]
+            for start in range(0, len(header), _ACROSS):
+                block = layer.table[k, :, start : start + _ACROSS].tolist()
+                rows = [
+                    [str(n), *(f"${_number(w)}$" for w in row)] for n, row in enumerate(block, 1)
+                ]
+                parts.append(_table(["Row", *header[start : start + _ACROSS]], rows))
+    return parts
+
+
+def _table(header: list[str], rows: list[list[str]], align: str = "") -> str:
+    """Plain tabulars of a part of a page each, which are right after one pass."""
+    head, *body = (" & ".join(row) + r" \\" for row in [header, *rows])
+    start = rf"\begin{{center}}\small\begin{{tabular}}{{{align or 'r' * len(header)}}}\toprule"
+    end = r"\bottomrule\end{tabular}\end{center}"
+    parts = (body[i : i + _DOWN] for i in range(0, len(body), _DOWN))
+    return "\n".join(line for part in parts for line in [start, head, r"\midrule", *part, end])
+
+
+def _text(text: object) -> str:
+    """Text that prints as itself. Each run beyond Latin-1 names a font that has its script."""
+    parts = []
+    for font, run in groupby(re.sub(r"\s", " ", str(text)), _font):
+        characters = "".join(run)
+        points = " ".join(f"U+{ord(c):04X}" for c in characters)
+        if font == "Latin":
+            parts.append("".join(_SPECIAL.get(c, c) for c in characters))
+        else:
+            parts.append(
+                rf"\script{{{font}}}{{{characters}}}{{({points})}}" if font else f"({points})"
+            )
+    return "".join(parts)
+
+
+def _font(character: str) -> str | None:
+    script = unicodedata.name(character, "?").split()[0]
+    if not character.isprintable():
+        return None
+    if character <= "\xff":
+        return "Latin"
+    if script in _CJK.split() or "\u3000" <= character <= "\u33ff":
+        return "Noto Sans CJK SC"
+    own_font = "\u0700" <= character <= "\u109f" or "\u1200" <= character <= "\u1cff"
+    return f"Noto Sans {script.title()}" if own_font else "DejaVu Sans"

@@ -1,0 +1,159 @@
+"""A function file for MATLAB and GNU Octave, which needs no toolbox."""
+
+import re
+from collections.abc import Iterable
+from string import Template
+
+import numpy as np
+
+from bpxp.formats.export import text
+from bpxp.formats.export.formula import OPERATORS, Dialect, calls
+from bpxp.formats.export.plan import UNKNOWN, Plan, Transform, plain
+
+_DIALECT = Dialect(
+    OPERATORS
+    | {"multiply": ".*", "divide": "./", "not_equal": "~=", "bitwise_and": "&", "bitwise_or": "|"},
+    calls("@({})", "abs exp expm1 tanh sin cos tan atan sinh cosh floor ceil isnan")
+    | {f: f"real_or_nan({f}({{}}))" for f in ("sqrt", "log", "log1p")}
+    | {"pow": "real_or_nan(power({}, {}))", "where": "choose({}, {}, {})", "not": "not({})"},
+    "Inf",
+    assignment="{} = {};",
+)
+_KEYWORDS = "break case catch classdef continue do else global otherwise parfor return spmd switch"
+_KEYWORDS += " try until while endif endfor endwhile endfunction"
+
+_SOURCE = Template("""\
+function [y, label, names] = $name(x)
+% A neural network, exported by bpxp.
+%   Each row of x holds the raw inputs names.inputs, and each row of y the answers names.outputs.
+%   For a classifier these are probabilities, and label is the likeliest class. A blank is NaN,
+%   and a date is days since 1970. If some columns are text, x is a cell array.
+    persistent m
+    if isempty(m)
+        m = model_tables();
+    end
+    names = m.names;
+    if ~ismatrix(x) || size(x, 2) ~= numel(names.inputs)
+        error('x must have one sample in each row, and %d columns.', numel(names.inputs));
+    end
+    x = input_numbers(x, m.categories);
+    total = 0;
+$body
+end
+
+function x = input_numbers(given, categories)
+    if ~iscell(given)
+        if any(cellfun(@iscell, categories))
+            error('Some inputs are categories, so x must be a cell array.');
+        end
+        x = double(given);
+        return
+    end
+    x = NaN(size(given));
+    for i = 1:size(x, 1)
+        for j = 1:size(x, 2)
+            v = given{i, j};
+            if isempty(v) || (isnumeric(v) && isnan(v))
+                continue
+            elseif iscell(categories{j})
+                same = @(known) isequal(known, v) && ischar(known) == ischar(v);
+                codes = [find(cellfun(same, categories{j})) - 1, $unknown];
+                v = codes(1);
+            elseif ischar(v)
+                error('Column %d of x must hold numbers.', j);
+            end
+            x(i, j) = v;
+        end
+    end
+end
+
+function y = choose(condition, yes, no)
+    blank = zeros(size(condition + yes + no));
+    condition = logical(condition + blank);
+    y = no + blank;
+    yes = yes + blank;
+    y(condition) = yes(condition);
+end
+
+function y = real_or_nan(y)
+    y(imag(y) ~= 0) = NaN;
+    y = real(y);
+end
+
+function m = model_tables()
+% Page k of a layer belongs to network k. It has a column for each unit, with the bias first.
+$tables
+end
+""")
+
+
+def write(plan: Plan) -> bytes:
+    body: list[str] = []
+    for group in plan.groups:
+        body.append("u = zeros(size(x, 1), 0);")
+        for step in group.inputs:
+            body += [*_transform("a", step, "x"), "u = [u, a];"]
+        body.append(f"for k = 1:numel(m.{group.name})")
+        for i, layer in enumerate(group.layers):
+            w = f"m.{layer.name}"
+            code = [f"z = {'a' if i else 'u'} * {w}(2:end, :, k) + {w}(1, :, k);"]
+            if layer.activation:
+                code += _DIALECT.assign("a", layer.activation, ["z"])
+            else:
+                code += ["a = exp(z - max(z, [], 2));", "a = a ./ sum(a, 2);"]
+            body += text.indent(code)
+        body += [f"    total = total + m.{group.name}(k) * a;", "end"]
+    body += _transform("y", plan.answer, "total")
+    best = ["[~, best] = max(y, [], 2);", "label = reshape(names.classes(best), [], 1);"]
+    body += best if plan.classes else ["label = [];"]
+
+    kinds = (
+        _cell(plan.columns[i].categories) if i in plan.categories else "0"
+        for i in range(len(plan.columns))
+    )
+    tables = [
+        f"m.names.inputs = {_cell(str(column.name) for column in plan.columns)};",
+        f"m.names.outputs = {_cell(plan.outputs)};",
+        f"m.categories = {{{', '.join(kinds)}}};",
+    ]
+    if plan.classes:
+        numeric = not any(isinstance(label, str) for label in plan.classes)
+        classes = f"cell2mat({_cell(plan.classes)})" if numeric else _cell(plan.classes)
+        tables.append(f"m.names.classes = {classes};")
+    for name, values in text.tables(plan).items():
+        numbers = text.lines(values + (values.dtype.kind == "i"), " ")  # positions count from 1
+        shape = ", ".join(map(str, np.atleast_2d(values).shape[:: -1 if values.ndim > 1 else 1]))
+        tables += [f"m.{name} = reshape([ ...", *(f"    {line} ..." for line in numbers)]
+        tables.append(f"], {shape});")
+
+    parts = {"body": "\n".join(text.indent(body)), "unknown": UNKNOWN}
+    _check_name(plan.name, _SOURCE.substitute(parts, name="", tables="cell2mat char reshape"))
+    return _SOURCE.substitute(parts, name=plan.name, tables="\n".join(text.indent(tables))).encode()
+
+
+def _check_name(name: str, code: str) -> None:
+    taken = re.findall(r"(?<![.\w])\w+", re.sub(r"(?m)^%.*|'.*'", "", code)) + _KEYWORDS.split()
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name) or name in taken:
+        raise ValueError(
+            f"MATLAB calls a function by its file's name, and {name!r} will not do. Use a letter "
+            "and then letters, digits or _, and no word of the language: say my_model.m."
+        )
+
+
+def _cell(values: Iterable[object]) -> str:
+    return "{" + ", ".join(_literal(plain(value)) for value in values) + "}"
+
+
+def _literal(value: object) -> str:
+    if not isinstance(value, str):
+        return repr(value).lower()
+    quoted = re.sub(r"[\x00-\x1f]", lambda m: f"' char({ord(m[0])}) '", value.replace("'", "''"))
+    return f"'{quoted}'" if min(value, default=" ") >= " " else f"['{quoted}']"
+
+
+def _transform(target: str, step: Transform, source: str) -> list[str]:
+    variables = ["v", *(f"m.{name}" for name in text.table_names(step))]
+    return [
+        f"v = {source}(:, m.{step.name}_picks);",
+        *_DIALECT.assign(target, step.formula, variables),
+    ]

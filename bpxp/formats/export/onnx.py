@@ -1,0 +1,128 @@
+"""An ONNX graph of standard operators, with all the networks of a group along one axis."""
+
+import json
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+import bpxp
+from bpxp.formats.export.formula import Formula
+from bpxp.formats.export.plan import UNKNOWN, Group, Plan, Transform
+
+MAX_BYTES = 2 * 10**9  # protobuf's limit is 2 GiB
+
+_OPERATORS = {
+    **{
+        name: name.title()
+        for name in ["add", "abs", "sqrt", "exp", "log", "tanh", "sin", "floor", "ceil", "pow"]
+    },
+    **{name: name.title() for name in ["cos", "less", "greater", "equal", "not"]},
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "negative": "Neg",
+    "less_equal": "LessOrEqual",
+    "greater_equal": "GreaterOrEqual",
+    "bitwise_and": "And",
+    "bitwise_or": "Or",
+    "isnan": "IsNaN",
+    "where": "Where",
+}
+_SINGLE_ONLY = {"atan": "Atan"}  # ONNX Runtime has no float64 kernel
+
+
+class _Graph:
+    def __init__(self, dtype: str) -> None:
+        self.dtype, self.real = dtype, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.operators = _OPERATORS | (_SINGLE_ONLY if dtype == "float32" else {})
+        self.nodes: list[Any] = []
+        self.tensors: list[Any] = []
+
+    def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        output = output or f"{operator.lower()}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
+        return output
+
+    def constant(self, values: Any, name: str = "", dtype: Any = None) -> str:
+        name = name or f"constant{len(self.tensors)}"
+        self.tensors.append(numpy_helper.from_array(np.asarray(values, dtype or self.dtype), name))
+        return name
+
+    def pick(self, source: str, columns: Any) -> str:
+        return self.add("Gather", source, self.constant(columns, dtype=np.int64), axis=1)
+
+    def formula(self, formula: Formula, variables: list[str]) -> str:
+        def apply(op: str, operands: list[str], again: bool) -> str:
+            return self.add(self.operators[op], *operands)
+
+        return formula.fold(variables, self.constant, apply, self.operators)
+
+    def transform(self, step: Transform, source: str) -> str:
+        tables = [self.constant(t, f"{step.name}_{name}") for name, t in step.tables.items()]
+        return self.formula(step.formula, [self.pick(source, step.picks), *tables])
+
+    def group(self, group: Group, x: str) -> str:
+        a = self.add("Concat", *(self.transform(step, x) for step in group.inputs), axis=1)
+        for layer in group.layers:  # a becomes (networks, rows, units)
+            z = self.add("MatMul", a, self.constant(layer.table.mT[:, 1:], f"{layer.name}_weights"))
+            z = self.add("Add", z, self.constant(layer.table.mT[:, :1], f"{layer.name}_bias"))
+            a = self.formula(layer.activation, [z]) if layer.activation else self.add("Softmax", z)
+        shared = self.add("Mul", a, self.constant(group.shares[:, None, None], group.name))
+        return self.add("ReduceSum", shared, self.constant([0], dtype=np.int64), keepdims=0)
+
+    def raw_inputs(self, plan: Plan, numeric: list[int]) -> str:
+        """The inputs "x" and "text" as one matrix, with the columns in their own order."""
+        if not plan.categories:
+            return "x"
+        parts = ["x"] * bool(numeric)
+        for i, texts in enumerate(plan.categories.values()):
+            codes = {text: float(code) for code, text in enumerate(texts)} | {"": np.nan}
+            encoded = self.add(
+                "LabelEncoder",
+                self.pick("text", [i]),
+                domain="ai.onnx.ml",
+                keys_strings=list(codes),
+                values_floats=list(codes.values()),
+                default_float=float(UNKNOWN),
+            )
+            parts.append(self.add("Cast", encoded, to=self.real))
+        joined = self.add("Concat", *parts, axis=1)
+        return self.pick(joined, np.argsort(numeric + list(plan.categories)))
+
+
+def write(plan: Plan) -> bytes:
+    plan.limit(".onnx", MAX_BYTES // np.dtype(plan.dtype).itemsize)
+    graph, info = _Graph(plan.dtype), helper.make_tensor_value_info
+    numeric = [i for i, column in enumerate(plan.columns) if column.kind != "category"]
+    given = {"x": (graph.real, numeric), "text": (TensorProto.STRING, list(plan.categories))}
+    inputs = [
+        info(name, kind, ["rows", len(which)]) for name, (kind, which) in given.items() if which
+    ]
+
+    x, first = graph.raw_inputs(plan, numeric), "probabilities" if plan.classes else "y"
+    total = graph.add("Sum", *(graph.group(group, x) for group in plan.groups))
+    graph.add("Identity", graph.transform(plan.answer, total), output=first)
+    outputs = [info(first, graph.real, ["rows", len(plan.outputs)])]
+    if plan.classes:
+        labels = np.array(plan.classes)
+        labels = (
+            labels if labels.dtype.kind in "bif" else np.array(list(map(str, plan.classes)), object)
+        )
+        best = graph.add("ArgMax", first, axis=1, keepdims=0)
+        graph.add("Gather", graph.constant(labels, "classes", labels.dtype), best, output="label")
+        outputs.append(info("label", helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]))
+
+    opsets = [helper.make_opsetid("", 20)]
+    opsets += [helper.make_opsetid("ai.onnx.ml", 2)] * bool(plan.categories)
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "network", inputs, outputs, graph.tensors),
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
+        producer_name="bpxp",
+        producer_version=bpxp.__version__,
+    )
+    names = {key: [str(plan.columns[i].name) for i in which] for key, (_, which) in given.items()}
+    names["outputs"] = plan.outputs
+    helper.set_model_props(model, {key: json.dumps(each) for key, each in names.items() if each})
+    return model.SerializeToString()

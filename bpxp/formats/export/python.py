@@ -1,0 +1,133 @@
+"""A Python module that needs only NumPy."""
+
+import re
+from string import Template
+
+from bpxp.formats.export import text
+from bpxp.formats.export.formula import OPERATORS, Dialect, calls
+from bpxp.formats.export.plan import UNKNOWN, Plan, Transform, plain
+
+_DIALECT = Dialect(
+    OPERATORS | {"not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|"},
+    calls("np.@({})", "abs sqrt exp expm1 log log1p tanh sin cos tan sinh cosh floor ceil isnan")
+    | {"atan": "np.arctan({})", "pow": "np.power({}, {})", "where": "np.where({}, {}, {})"}
+    | {"not": "np.logical_not({})"},
+    "np.inf",
+)
+
+_SOURCE = Template('''\
+"""A neural network, exported by bpxp. It needs only NumPy.
+
+x holds rows of raw inputs in the order of INPUTS, or is a DataFrame or dict with those columns.
+A blank is None or NaN. A date is a date, ISO text, or days since 1970.
+"""
+
+import numpy as np
+
+INPUTS = $inputs
+OUTPUTS = $outputs
+CATEGORIES = $categories  # by the position of their column
+DATES = $dates
+
+
+def predict(x):
+    """$returns"""
+    x = _numbers(x)
+    total = 0.0
+    with np.errstate(all="ignore"):
+$body
+    return $result
+$classify
+
+def _numbers(x):
+    if hasattr(x, "keys") and all(name in x for name in INPUTS):
+        columns = [np.atleast_1d(x[name]) for name in INPUTS]
+    elif hasattr(x, "keys") and $named:
+        raise ValueError(f"x lacks the columns {[name for name in INPUTS if name not in x]}.")
+    else:
+        rows = np.asarray(x, object if CATEGORIES or DATES else float)
+        rows = rows.reshape(-1, 1) if rows.ndim < 2 and len(INPUTS) == 1 else np.atleast_2d(rows)
+        if rows.shape[1:] != (len(INPUTS),):
+            raise ValueError(f"x has shape {rows.shape}; each row needs {len(INPUTS)} inputs.")
+        columns = rows.T
+    return np.column_stack([_column(i, values) for i, values in enumerate(columns)])
+
+
+def _column(i, values):
+    if i not in CATEGORIES and values.dtype.kind in "biuf":
+        return values.astype(float)
+    codes = {category: code for code, category in enumerate(CATEGORIES.get(i, ()))}
+
+    def number(value):
+        if value is None or repr(value) in ("''", "<NA>", "NaT") or value != value:
+            return np.nan
+        if i in CATEGORIES:
+            return codes.get(value, codes.get(str(value), $unknown))
+        if i in DATES and not isinstance(value, (int, float, np.number)):
+            return (np.datetime64(value, "us") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return float(value)
+
+    return np.array([number(value) for value in values], float)
+
+
+def _table(numbers, dtype, shape):
+    return np.array(numbers.split(), dtype).reshape(shape)
+
+
+$tables
+''')
+_CLASSIFY = '''
+
+def classify(x):
+    """The likeliest class of each row."""
+    return np.array({!r})[predict(x).argmax(axis=1)]
+'''
+
+
+def write(plan: Plan) -> bytes:
+    body: list[str] = []
+    for group in plan.groups:
+        parts = [f"u{i + 1}" for i in range(len(group.inputs))]
+        for part, step in zip(parts, group.inputs, strict=True):
+            body += _transform(part, step, "x")
+        body += [
+            f"u = np.hstack([{', '.join(parts)}])",
+            f"for k, share in enumerate({group.name}):",
+        ]
+        for i, layer in enumerate(group.layers):
+            code = [f"z = {'a' if i else 'u'} @ {layer.name}[k, :, 1:].T + {layer.name}[k, :, 0]"]
+            if layer.activation:
+                code += _DIALECT.assign("a", layer.activation, ["z"])
+            else:
+                code += ["a = np.exp(z - z.max(axis=1, keepdims=True))"]
+                code += ["a /= a.sum(axis=1, keepdims=True)"]
+            body += text.indent(code)
+        body += ["    total = total + share * a"]
+    body += _transform("y", plan.answer, "total")
+
+    tables = [
+        "\n".join([f'{name} = _table("""', *text.lines(values, " "), '"""'])
+        + f", {'int' if values.dtype.kind == 'i' else 'float'}, {values.shape})"
+        for name, values in text.tables(plan).items()
+    ]
+    names, flat = [str(column.name) for column in plan.columns], len(plan.outputs) == 1
+    returns = "The output for each row." if flat else "A row of OUTPUTS for each row."
+    filled = _SOURCE.substitute(
+        inputs=repr(names),
+        outputs=repr(plan.outputs),
+        categories=repr({i: list(map(plain, plan.columns[i].categories)) for i in plan.categories}),
+        dates=[i for i, column in enumerate(plan.columns) if column.kind == "date"],
+        named=not all(re.fullmatch(r"x?\d+", name) for name in names),
+        returns=returns,
+        body="\n".join(text.indent(text.indent(body))),
+        result="y[:, 0]" if flat else "y",
+        classify=_CLASSIFY.format(plan.classes) if plan.classes else "",
+        unknown=UNKNOWN,
+        tables="\n".join(tables),
+    )
+    return filled.encode()
+
+
+def _transform(target: str, step: Transform, source: str) -> list[str]:
+    picked = f"v = {source}[:, {step.name}_picks]"
+    return [picked, *_DIALECT.assign(target, step.formula, ["v", *text.table_names(step)])]
