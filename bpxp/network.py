@@ -97,7 +97,7 @@ class Network:
     def _settle(self, backend: Backend, jit: bool | None) -> None:
         self.backend, self.engine = backend, Engine.choose(backend, jit)
         self._predictor = prediction.Predictor(self.model, self.engine)
-        self._hand = HandStep(self.model, backend)
+        self._hand = HandStep(self.model, self.engine)
 
     def _require(self, copies: int, remedy: str) -> None:
         weights = self.n_networks * self.model.n_weights
@@ -307,9 +307,10 @@ class Network:
 
     def forward(self, x: Any) -> Array:
         """The first third of a step by hand: the outputs for a batch, (rows, outputs)."""
-        with self.backend.active():
-            y = self._hand.forward(self.learner.w, x)
-            return y[0, ...] if self.n_networks == 1 else y
+        x = prediction.checked_inputs(x, self.model)
+        y = self.outputs(x, "mean" if self.n_networks == 1 else "each")
+        self._hand.forward(self.learner.w, x)
+        return y
 
     def backward(self, y: Any, weight: Any = None) -> float:
         """Find the `gradients` for the targets of the last `forward`. Returns the mean loss."""
@@ -320,7 +321,7 @@ class Network:
     def gradients(self) -> list[Array]:
         """What `backward` found, laid out like `weights`."""
         with self.backend.active():
-            return self._layers(self._hand.found())
+            return self._layers(self._hand.gradient())
 
     def update(self, optimizer: Stochastic, l2: float = 0.0) -> None:
         """Take one step of SGD or Adam along the `gradients`."""

@@ -159,3 +159,13 @@ def test_an_activation_with_float64_constants_leaves_the_network_float32(jit):
     net.train(curve(), bpxp.SGD(0.05), epochs=50)
     assert net.weights[0].dtype == net.predict(curve()[0]).dtype == np.float32
     assert net.test(curve()) < 0.2
+
+
+def test_a_step_by_hand_that_overflows_leaves_the_weights(place):
+    net = bpxp.Network([1, 1], **place)
+    before = flat(net.weights)
+    net.forward([1e20])
+    net.backward([0.0])
+    with pytest.raises(FloatingPointError, match="diverged"):
+        net.update(bpxp.SGD(lr=1e10))
+    assert_array_equal(flat(net.weights), before)

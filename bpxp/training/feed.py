@@ -50,16 +50,9 @@ def gather(
     weight = xp.astype(block.real, dtype)[:, None, :]
     if tables.weight is not None:
         weight = weight * columns(tables.weight, rows, dtype, xp)
-    return Batch(x, one_hot(model, t, xp), weight)
-
-
-def one_hot(model: Model, t: Array, xp: Namespace) -> Array:
-    """A row of labels as a row for each output. Other targets are so already."""
-    if t.shape[1] == model.sizes[-1]:
-        return t
-    return xp.astype(
-        t == xp.arange(model.sizes[-1], dtype=t.dtype, device=t.device)[:, None], t.dtype
-    )
+    if t.shape[1] < model.sizes[-1]:  # labels become one-hot columns
+        t = xp.astype(t == xp.arange(model.sizes[-1], dtype=dtype, device=t.device)[:, None], dtype)
+    return Batch(x, t, weight)
 
 
 def block_size(model: Model, rows: int, batched: bool = False) -> int:

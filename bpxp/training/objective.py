@@ -19,13 +19,13 @@ from bpxp.training.ranks import Ranks
 from bpxp.tree import map_leaves
 
 
-def _loss(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:
+def summed_loss(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:
     w, offset = own
     x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
     return propagation.loss(model, propagation.forward(model, w, x, xp), t, weight, xp)
 
 
-def _gradient(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Any:
+def summed_gradient(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Any:
     w, offset = own
     x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
     return propagation.loss_and_gradient(model, propagation.forward(model, w, x, xp), t, weight, xp)
@@ -61,10 +61,10 @@ class Objective:
         self.n_residuals = self.backend.asarray(self._residuals[networks])
 
     def value(self, w: Array) -> Point:
-        return self.point(w, self.sum(_loss, w), None)
+        return self.point(w, self.sum(summed_loss, w), None)
 
     def gradient(self, w: Array) -> Point:
-        return self.point(w, *self.sum(_gradient, w))
+        return self.point(w, *self.sum(summed_gradient, w))
 
     def point(self, w: Array, loss: Array, gradient: Array | None) -> Point:
         """From sums over the rows to means, with the penalty."""
