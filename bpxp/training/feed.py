@@ -61,9 +61,12 @@ def block_size(model: Model, rows: int, batched: bool = False) -> int:
     Narrow layers' values then stay in the nearest cache, and wide layers' weights are used many
     times for each fetch. Other than for a batch it is a power of two, so that code is reused.
     """
-    most = 64 if model.n_weights < 30_000 else 256 if model.n_weights < 300_000 else 512
+    units, weights = sum(model.sizes), model.n_weights
+    least = most = 256 if units <= 32 else 128 if units <= 64 else 64
+    if weights >= 30_000:
+        least, most = 64, 256 if weights < 300_000 else 512
     if not batched:
-        return min(most, max(64, 1 << (rows - 1).bit_length()))
+        return min(most, max(least, 1 << (rows - 1).bit_length()))
     blocks = max(1, round(rows / most - 0.01))
     return rows if blocks == 1 else 16 * -(-rows // (16 * blocks))
 
