@@ -4,6 +4,7 @@ Generated code finds all memory through a table of addresses, the *slots*. The f
 then comes one for each array among the leaves of (state, shared, ticks), in that order.
 """
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from bpxp.backend import Array
 from bpxp.jit.fuse import SCRATCH, Stage, aligned, fuse
 from bpxp.jit.kernels import Buffer
 from bpxp.jit.program import Block, Job, Table
@@ -38,19 +40,30 @@ class Trace(NamedTuple):
     starts: list[int]  # their offsets within OUT, in items; the last entry is its length
     dtype: np.dtype
 
-
-def signature(shared: Sequence[Any]) -> tuple[Any, ...]:
-    """What a recording depends on, of these shared leaves."""
-    return tuple(
-        [
-            (leaf.shape[1:], leaf.array.dtype, Table)
-            if type(leaf) is Table
-            else (leaf.shape, leaf.dtype)
-            if hasattr(leaf, "shape")
-            else type(leaf)
-            for leaf in shared
+    def unpack(self, total: Array) -> Any:
+        """The block function's results, from a row of OUT for each network."""
+        results = [
+            total[:, start : start + math.prod(shape)].reshape(len(total), *shape)
+            for start, shape in zip(self.starts, self.shapes, strict=False)
         ]
-    )
+        return unflatten(self.results, results)
+
+
+def split(shared: Any) -> tuple[list[Array], list[float], Hashable]:
+    """The shared arrays, the shared numbers, and all that a recording of them depends on."""
+    leaves, structure = flatten(shared)
+    arrays, numbers, kinds = [], [], [structure]
+    for leaf in leaves:
+        if type(leaf) is Table:
+            arrays.append(leaf.array)
+            kinds.append((leaf.shape[1:], leaf.array.dtype, Table))
+        elif hasattr(leaf, "shape"):
+            arrays.append(leaf)
+            kinds.append((leaf.shape, leaf.dtype))
+        else:
+            numbers.append(leaf)
+            kinds.append(type(leaf))
+    return arrays, numbers, tuple(kinds)
 
 
 def trace(job: Job, state: Any, shared: Any, ticks: Any = None) -> Trace:

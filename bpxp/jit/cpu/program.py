@@ -1,6 +1,5 @@
 """Run a job as machine code, on NumPy arrays."""
 
-import math
 import struct
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -13,8 +12,8 @@ from bpxp.jit.cpu.driver import Driver, Setting
 from bpxp.jit.cpu.target import MachineCode, Target, host
 from bpxp.jit.cpu.team import team
 from bpxp.jit.fuse import ALIGNMENT, aligned
-from bpxp.jit.program import Job, Table
-from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, remembered, signature, trace
+from bpxp.jit.program import Job
+from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, remembered, split, trace
 from bpxp.tree import flatten, unflatten
 
 # Work is counted in vector operations, of which a core does several a nanosecond.
@@ -89,11 +88,7 @@ class CpuProgram:
             part = empty(networks, recorded.starts[-1], recorded.dtype)
             self._call(args, TOTAL, part, start, min(start + step, count))
             total: np.ndarray = np.add(total, part, out=total) if start else part  # noqa: F821
-        results = [
-            total[:, start : start + math.prod(shape)].reshape(networks, *shape)
-            for start, shape in zip(recorded.starts, recorded.shapes, strict=False)
-        ]
-        return unflatten(recorded.results, results)
+        return recorded.unpack(total)
 
     def scan(
         self, state: Any, shared: Any, counts: np.ndarray, ticks: Any
@@ -111,10 +106,8 @@ class CpuProgram:
     def _bind(self, state: Any, shared: Any, ticks: Any, summed: bool) -> _Arguments:
         """Flatten the arguments, and find the code that suits them."""
         if shared is not self._shared:
-            leaves, structure = flatten(shared)
-            arrays = [x.array if type(x) is Table else x for x in leaves if hasattr(x, "shape")]
-            numbers = [x for x in leaves if not hasattr(x, "shape")]
-            self._shared, self._shared_key = shared, (structure, signature(leaves))
+            arrays, numbers, self._shared_key = split(shared)
+            self._shared = shared
             self._others = list(map(np.ascontiguousarray, arrays)), numbers
         arrays, numbers = self._others
         own, self._structure = flatten(state)
