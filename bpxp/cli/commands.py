@@ -1,0 +1,167 @@
+"""The commands and their options. docs/command-line.md is their manual."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import bpxp
+from bpxp.cli.console import say
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+READING = {
+    "sheet": (str, "A workbook's sheet, by name or number."),
+    "header": (int, "The row of column names; 0 if there is none."),
+    "first_row": (int, "The row where the data start."),
+    "footer": (int, "How many last rows are not data."),
+    "transpose": (bool, "Whether samples are in columns."),
+    "encoding": (str, "Such as gbk or cp932."),
+    "separator": (str, "One character, tab or space."),
+    "decimal": (str, "The decimal mark: . or ,"),
+    "date_order": (str, "dmy or mdy."),
+    "blanks": (list[str], "A word or code that means no value, such as -999."),
+    "text": (list[str], "A column that holds categories, though they look like numbers."),
+    "numbers": (list[str], "A column that holds numbers, despite leading zeros."),
+    "variables": (list[str], "A variable of a .mat file to read."),
+}
+
+
+def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's `**reading` into an option for each keyword of `read_table`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    for name, (kind, text) in READING.items():
+        hint = Annotated[kind | None, Option(help=text, rich_help_panel="Reading the file")]  # type: ignore
+        command.__annotations__[name] = hint
+        own.append(inspect.Parameter(name, _.KEYWORD_ONLY, default=None, annotation=hint))
+    command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+    return command
+
+
+def _columns(text: str) -> Any:
+    return Option(help=text, metavar="NAMES", rich_help_panel="What to learn")
+
+
+def _training(text: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel="Training and testing", **limits)
+
+
+Names = list[str] | None
+Table = Annotated[Path, Argument(help="CSV or other text, a workbook, Parquet or .mat.")]
+Targets = Annotated[Path | None, Argument(help="The targets, if they have a file of their own.")]
+Model = Annotated[Path, Argument(help="A model file or its folder, or a net saved by MATLAB.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Backend = Annotated[str | None, Option(help="numpy, cupy, cupy:1 or torch.")]
+
+
+@app.callback(invoke_without_command=True)
+def version(show: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
+    """From a spreadsheet to a neural network and a report. To see it work: bpxp demo"""
+    if show:
+        say(f"bpxp {bpxp.__version__}")
+        raise Exit
+
+
+@app.command()
+@reads_a_table
+def train(
+    file: Table,
+    target_file: Targets = None,
+    out: Annotated[Path | None, Option(help="The folder to write; FILE-model if left out.")] = None,
+    overwrite: Overwrite = False,
+    backend: Backend = None,
+    target: Annotated[Names, _columns("What to predict; the last column if left out.")] = None,
+    inputs: Annotated[Names, _columns("Use exactly these columns or .mat variables.")] = None,
+    ignore: Annotated[Names, _columns("Leave these columns out.")] = None,
+    keep: Annotated[Names, _columns("Use these, though they look like IDs.")] = None,
+    task: Annotated[
+        str | None, Option(help="regression or classification.", rich_help_panel="What to learn")
+    ] = None,
+    layers: Annotated[str | None, _training("Hidden layer sizes, such as 16,8.")] = None,
+    solver: Annotated[
+        str | None, _training("adam, sgd, lm, bayesian_lm, lbfgs, scg or rprop.")
+    ] = None,
+    epochs: Annotated[int | None, _training("The most epochs to train.", min=1)] = None,
+    networks: Annotated[int | None, _training("How many networks to average.", min=1)] = None,
+    seed: Annotated[int, _training("Fixes the weights and the folds.", min=0)] = 0,
+    folds: Annotated[int | None, _training("Folds to test on; 1 holds out a fifth.", min=1)] = None,
+    time_order: Annotated[
+        bool | None, _training("Test on later rows, having learnt from earlier.", "--time-order")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Learn from a table, and write model.bpxp, report.html and predictions.csv."""
+    from bpxp.cli import training
+
+    asked = {"target": target, "inputs": inputs, "ignore": ignore, "keep": keep, "task": task}
+    fitting = {"layers": layers, "solver": solver, "epochs": epochs, "networks": networks}
+    testing = {"folds": folds, "time_order": time_order or None, "seed": seed}
+    options = training.Options(asked, reading, fitting | {"backend": backend}, testing)
+    training.train(file, target_file, options, out, overwrite)
+
+
+@app.command()
+@reads_a_table
+def predict(
+    model: Model,
+    file: Table,
+    target_file: Targets = None,
+    out: Annotated[Path | None, Option(help="The CSV file to write; else it is printed.")] = None,
+    overwrite: Overwrite = False,
+    backend: Backend = None,
+    inputs: Annotated[
+        Names, Option(help="The model's inputs in order, if they have other names here.")
+    ] = None,
+    target: Annotated[Names, Option(help="The true values, if they have other names here.")] = None,
+    coverage: Annotated[
+        float | None, Option(help="The share of true values in the intervals; 0.9 if left out.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Add predictions to a table, with intervals or probabilities."""
+    from bpxp.cli import files, models, prediction
+
+    if out and out.suffix.lower() != ".csv":
+        raise ValueError(f"The predictions are a CSV file, so end {out.name} with .csv.")
+    files.check_free([out] if out else [], overwrite, [file, target_file])
+    saved = models.load(model, backend)
+    prediction.predict(saved, file, target_file, inputs, target, coverage, reading, out)
+
+
+@app.command()
+def export(
+    model: Model,
+    out: Annotated[Path, Argument(help="A file ending in .onnx, .c, .py, .m, .xlsx or .tex.")],
+    overwrite: Overwrite = False,
+    dtype: Annotated[str | None, Option(help="float32 or float64, for .onnx and .c.")] = None,
+) -> None:
+    """Write a model as ONNX, source code, a spreadsheet or equations."""
+    from bpxp.cli import files, models
+
+    files.check_free([out], overwrite, [model])
+    bpxp.export(models.load(model).model, out, dtype=dtype)
+    say(f"Wrote {out}")
+
+
+@app.command()
+def info(
+    model: Annotated[Path | None, Argument(help="A model file or its folder.")] = None,
+) -> None:
+    """Describe a model, or else this machine's backends."""
+    from bpxp.cli import models
+
+    say("\n".join(models.outline(models.load(model)) if model else models.backends()))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(help="The folder to write; bpxp-demo if left out.")] = None,
+    overwrite: Overwrite = False,
+    backend: Backend = None,
+) -> None:
+    """Learn to read handwritten digits, and write a report. It needs no download."""
+    from bpxp.cli import training
+
+    training.demo(out, overwrite, backend)

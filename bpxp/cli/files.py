@@ -1,0 +1,138 @@
+"""Tables in and out: the user's files read, columns found by name, and CSV written for Excel."""
+
+import codecs
+import difflib
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from bpxp.cli.console import count, listed
+from bpxp.formats.table import list_variables, read_table
+from bpxp.formats.table.reading import fold
+
+# A spreadsheet would run these as formulas. A lone sign and a signed number are harmless.
+_FORMULA = re.compile(r"(?![-+][\d.]*\Z)\s*[-+=@＝＋－＠]|[\t\r]")
+
+
+def read(
+    file: Path,
+    target_file: Path | None,
+    inputs: Sequence[str] | None,
+    target: Sequence[str] | None,
+    reading: Mapping[str, Any],
+) -> pd.DataFrame:
+    """The table. `attrs["targets"]` names the columns that the files themselves set apart."""
+    given = {name: value for name, value in reading.items() if value is not None}
+    if file.suffix.lower() == ".mat":
+        given["variables"] = _split(given.get("variables", ())) or _variables(file, inputs, target)
+    frame = read_table(file, **given)
+    *others, last = list(frame.attrs.get("variables", {}).values()) or [[]]
+    frame.attrs["targets"] = last if others else []
+    if target_file is None:
+        return frame
+    alike = given.keys() - {"text", "numbers", "types", "variables"}
+    shared = alike if target_file.suffix == file.suffix else alike & {"decimal", "blanks"}
+    targets = read_table(target_file, **{name: given[name] for name in shared})
+    if len(targets) != len(frame):
+        raise ValueError(
+            f"{file.name} has {count(len(frame), 'row')} and {target_file.name} has "
+            f"{len(targets):,}; they need one each for every sample. Write ? for a blank target."
+        )
+    if is_unnamed(targets) or not frame.columns.intersection(targets.columns).empty:
+        k = targets.shape[1]
+        targets.columns = [f"target{i + 1}" for i in range(k)] if k > 1 else ["target"]
+    notes = [f"{target_file.name} gives {listed(targets)}.", *targets.attrs["notes"]]
+    notes = [note for note in notes if "column1" not in note]
+    both = beside(frame, targets)
+    both.attrs = frame.attrs | {
+        "targets": list(both.columns[frame.shape[1] :]),
+        "notes": frame.attrs["notes"] + notes,
+    }
+    return both
+
+
+def _split(names: Iterable[str]) -> list[str]:
+    return [part.strip() for name in names for part in re.split("[,，]", name) if part.strip()]
+
+
+def _variables(file: Path, inputs: Sequence[str] | None, target: Sequence[str] | None) -> list[str]:
+    """The variables that --inputs and --target name, and the only other array if one is unsaid."""
+    arrays = [name for name, shape in list_variables(file).items() if np.prod(shape) > 1]
+    x, t = ([n for n in _split(names or ()) if n in arrays] for names in (inputs, target))
+    rest = [name for name in arrays if name not in x + t]
+    if len(rest) == 1 and bool(x) != bool(t):
+        return x + rest if x else rest + t
+    return x + t if x else []
+
+
+def is_unnamed(frame: pd.DataFrame) -> bool:
+    return all(re.fullmatch(r"column\d+", name) for name in frame)
+
+
+def match(frame: pd.DataFrame, names: Iterable[str]) -> list[str | None]:
+    """Each name's column, in any letter case, or None."""
+    folded = {fold(column): column for column in frame}
+    return [name if name in frame else folded.get(fold(name)) for name in names]
+
+
+def find(frame: pd.DataFrame, names: Sequence[str] | None) -> list[str]:
+    """The columns that an option names: by name, by .mat variable, or several with commas."""
+    found: list[str] = []
+    for given in names or ():
+        for name in [given] if match(frame, [given])[0] else _split([given]):
+            if columns := frame.attrs.get("variables", {}).get(name):
+                found += columns
+            elif column := match(frame, [name])[0]:
+                found.append(column)
+            elif Path(name).suffix and Path(name).is_file():
+                raise ValueError(f"{name!r} is a file; give a file of targets after the table.")
+            else:
+                close = difflib.get_close_matches(name, list(frame), 1)
+                hint = f"did you mean {close[0]!r}?" if close else f"choose among {listed(frame)}."
+                raise ValueError(f"There is no column {name!r}; {hint}")
+    return list(dict.fromkeys(found))
+
+
+def beside(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """The two side by side. An added column never takes the name of one of the user's."""
+    names = dict.fromkeys(frame)
+    for name in added:
+        while name in names:
+            name += "_"
+        names[name] = None
+    return pd.concat([frame, added], axis=1).set_axis(list(names), axis=1)
+
+
+def check_free(paths: Iterable[Path], overwrite: bool, sources: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, to replace an earlier result or a file being read."""
+    read = [source for source in sources if source and source.exists()]
+    for path in paths:
+        if path.exists() and any(map(path.samefile, read)):
+            raise ValueError(f"{path} is being read, so write the result somewhere else.")
+        if path.exists() and not overwrite:
+            raise ValueError(f"{path} already exists; write somewhere else, or give --overwrite.")
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """UTF-8 behind a byte-order mark, which Excel needs, and no text that it would run."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    def cells(column: pd.Series) -> pa.Array:
+        if column.dtype.kind == "M":
+            column = column.astype(str).where(column.notna())
+        elif column.dtype.kind == "O":
+            column = column.map(inert)
+        return pa.array(column, from_pandas=True)
+
+    table = pa.table([cells(column) for _, column in frame.items()], names=list(map(inert, frame)))
+    pa.csv.write_csv(table, written := io.BytesIO())
+    return codecs.BOM_UTF8 + written.getvalue()

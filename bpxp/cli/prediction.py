@@ -1,0 +1,159 @@
+"""`bpxp predict`, and the columns that it and `bpxp train` add to a table."""
+
+import codecs
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bpxp.cli import files
+from bpxp.cli.console import count, listed, say
+from bpxp.cli.models import Saved
+from bpxp.cli.question import answers
+from bpxp.formats.atomic import write_atomically
+from bpxp.report.assessment import COVERAGE, as_numbers
+
+
+def predict(
+    saved: Saved,
+    file: Path,
+    target_file: Path | None,
+    inputs: Sequence[str] | None,
+    target: Sequence[str] | None,
+    coverage: float | None,
+    reading: Mapping[str, Any],
+    out: Path | None,
+) -> None:
+    if coverage is not None and getattr(saved.model, "residuals_", None) is None:
+        raise ValueError("This model gives no intervals, so leave out --coverage.")
+    columns = saved.description.columns
+    types = {c.name: c.categories for c in columns if set(map(type, c.categories)) == {str}}
+    types |= saved.notes.get("types", {})
+    blanks = [*saved.notes.get("blanks", ()), *(reading["blanks"] or ())]
+
+    def read(types: Mapping[str, Any]) -> pd.DataFrame:
+        given = {**reading, "blanks": blanks, "types": types}
+        return files.read(file, target_file, inputs, target, given)
+
+    frame = read(types)
+    names = _input_names(saved, frame, inputs, target)
+    pairs = list(zip(names, saved.inputs, strict=True))
+    renamed = any(name.casefold() != own.casefold() for name, own in pairs)
+    if renamed and types:
+        frame = read({name: types[own] for name, own in pairs if own in types})
+    notes = [f"Read {count(len(frame), 'row')} from {file}.", *frame.attrs["notes"]]
+    notes += [f"The inputs are, in order, {listed(names)}."] * renamed
+    x = frame[names]
+    for name, column in zip(names, columns, strict=True):
+        if column.kind == "number" and x[name].dtype.kind in "OM":
+            raise ValueError(f"The model takes numbers, and {name!r} holds none; give --inputs.")
+
+    outputs = saved.outputs(x)
+    added = pd.concat([predicted(saved, outputs), cautions(saved, x, coverage)], axis=1)
+    notes += remarks(added)
+    if gaps := int(x.isna().any(axis=1).sum()):
+        notes.append(f"An input is blank in {count(gaps, 'row')}.")
+    truth = files.find(frame, target) or frame.attrs["targets"]
+    truth = truth or files.match(frame, saved.notes.get("targets", saved.answers))
+    if all(truth) and not set(truth) & set(names):
+        notes += _errors(saved, frame[truth], added)
+    content = files.as_csv(files.beside(frame, added))
+    if out:
+        write_atomically(out, content)
+    else:
+        text = content.removeprefix(codecs.BOM_UTF8)
+        sys.stdout.buffer.write(text if sys.stdout.isatty() else content)
+        sys.stdout.flush()
+    say("\n".join(notes + [f"Wrote {out}"] * bool(out)), aside=not out)
+
+
+def _input_names(
+    saved: Saved, frame: pd.DataFrame, inputs: Sequence[str] | None, target: Sequence[str] | None
+) -> list[str]:
+    """The file's column for each input: by name, or by position where one side has no names."""
+    wanted = saved.inputs
+    if inputs:
+        if len(names := files.find(frame, inputs)) != len(wanted):
+            raise ValueError(
+                f"--inputs gives {count(len(names), 'column')}, and the model takes "
+                f"{len(wanted)}: {listed(wanted)}."
+            )
+        return names
+    offered = frame.drop(columns=files.find(frame, target) + frame.attrs["targets"])
+    fits, unnamed = offered.shape[1] == len(wanted), files.is_unnamed(offered)
+    matched = files.match(frame, wanted)
+    if all(matched) and not (unnamed and fits):
+        return list(filter(None, matched))
+    if fits and (unnamed or not saved.has_names or "variables" in frame.attrs):
+        return list(offered)
+    missing = [name for name, found in zip(wanted, matched, strict=True) if not found]
+    raise ValueError(
+        f"The model needs {listed(missing)}, and the file has {listed(frame)}. Add or rename "
+        f"columns, or name the {count(len(wanted), 'input')} in order with --inputs."
+    )
+
+
+def predicted(saved: Saved, outputs: np.ndarray) -> pd.DataFrame:
+    """The answers, and each class's probability."""
+    names = [f"predicted_{name}" for name in saved.answers]
+    if (classes := saved.description.classes) is None:
+        return pd.DataFrame(outputs, columns=names)
+    table = pd.DataFrame(outputs, columns=[f"probability_{label}" for label in classes])
+    labels = pd.Series(np.array(classes, object)[outputs.argmax(axis=1)], dtype=object)
+    table.insert(0, names[0], labels.mask(np.isnan(outputs).any(axis=1)))
+    return table
+
+
+def cautions(saved: Saved, x: pd.DataFrame, coverage: float | None = None) -> pd.DataFrame:
+    """Intervals, and a flag on rows outside the training range, if the model knows of these."""
+    table: dict[str, Any] = {}
+    if getattr(saved.model, "residuals_", None) is not None:
+        ends = saved.model.predict_interval(
+            saved.table(x), COVERAGE if coverage is None else coverage
+        )
+        low, high = (np.where(np.isfinite(end), end, np.nan).reshape(len(x), -1) for end in ends)
+        for j, name in enumerate(saved.answers):
+            table |= {f"low_{name}": low[:, j], f"high_{name}": high[:, j]}
+    if hasattr(saved.model, "input_ranges_"):
+        beyond = np.zeros(x.shape)  # how far outside, as a share of the range
+        for j, column in enumerate(saved.description.columns):
+            cells, (least, most) = x.iloc[:, j], saved.ranges[j]
+            if column.kind == "category":
+                beyond[cells.notna() & ~cells.isin(column.categories), j] = np.inf
+            else:
+                values = as_numbers(cells)
+                beyond[:, j] = np.fmax(least - values, values - most) / (most - least or 1)
+        beyond = np.nan_to_num(beyond)
+        table["outside_range"] = flag = beyond.max(axis=1) > 1e-9
+        table["outside_input"] = np.where(flag, x.columns[beyond.argmax(axis=1)], None)
+    return pd.DataFrame(table, x.index)
+
+
+def remarks(added: pd.DataFrame) -> list[str]:
+    """What to know before relying on new predictions."""
+    said = []
+    if "outside_range" in added and (n := int(added["outside_range"].sum())):
+        where = listed(added["outside_input"].value_counts().index, 5)
+        said.append(f"Outside the training range, so less sure: {count(n, 'row')}, in {where}.")
+    if any(name.startswith("low_") and added[name].isna().all() for name in added):
+        said.append("The intervals are blank: too few rows were tested to tell their width.")
+    return said
+
+
+def _errors(saved: Saved, targets: pd.DataFrame, added: pd.DataFrame) -> list[str]:
+    classify = saved.description.classes is not None
+    y = answers(targets, classify)
+    guesses = added.iloc[:, : len(saved.answers)].loc[y.index].dropna()
+    if guesses.empty or y.shape[1] != guesses.shape[1]:
+        return []
+    y, rows = y.loc[guesses.index], f"On the {count(len(guesses), 'row')} with a true value"
+    if classify:
+        # A Network counts classes from 0, where `answers` counts one-hot columns from 1.
+        y = y - 1 if targets.shape[1] > 1 and not saved.notes else y
+        right = y.astype(str).to_numpy() == guesses.astype(str).to_numpy()
+        return [f"{rows}, the accuracy is {right.mean():.1%}."]
+    errors = np.sqrt(((y.to_numpy() - guesses.to_numpy()) ** 2).mean(axis=0))
+    return [f"{rows}, the RMSE of {name} is {e:.4g}." for name, e in zip(y, errors, strict=True)]

@@ -1,0 +1,169 @@
+"""What a table asks: which columns to predict, from which, and whether they are classes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bpxp.cli.console import count, listed, typed
+from bpxp.cli.files import find
+
+FEWEST_ROWS = 5
+MOST_CLASSES = 1000
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|idx|uuid)|^(index|no\.?|nr\.?|#|row|column1|unnamed: 0)|"
+    r"(row|run|sample|serial|case)[ _]?(no\.?|num|number))$|[a-z](Id|ID)$|[编序组学]号$"
+)
+_CLASS_NAME = re.compile(r"(?i)(^|[^a-z])(class|label|category|type|species)$|(类[别型]?|标签)$")
+
+
+@dataclass
+class Question:
+    x: pd.DataFrame  # every row's inputs
+    y: pd.DataFrame  # the answers, for the rows that have them
+    targets: list[str]
+    classify: bool
+    decisions: list[tuple[str, str, str]]  # the subject, what was decided, how to overrule it
+
+
+def ask(
+    frame: pd.DataFrame,
+    target: Sequence[str] | None = None,
+    inputs: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
+    task: str | None = None,
+) -> Question:
+    """Settle whatever the options leave open."""
+    targets, chosen, ignored, kept = (find(frame, n) for n in (target, inputs, ignore, keep))
+    if twice := set(targets) & {*chosen, *ignored, *kept} | set(ignored) & {*chosen, *kept}:
+        raise ValueError(f"{twice.pop()!r} is given two roles; name it in only one option.")
+    taken = {*chosen, *ignored, *kept}
+    spare = [name for name in frame if name not in taken and frame[name].notna().any()]
+    targets = targets or [name for name in frame.attrs["targets"] if name in spare] or spare[-1:]
+    if not targets:
+        raise ValueError("No column is left to predict; name one with --target.")
+    classify, reason = _task(frame[targets].dropna(), task)
+    y = answers(frame[targets], classify)
+
+    others = [name for name in frame if name not in targets]
+    reasons = dict.fromkeys(ignored, "as asked")
+    if chosen:
+        reasons = dict.fromkeys([n for n in others if n not in chosen + kept], "as asked")
+    else:
+        reasons |= {name: "other targets" for name in frame.attrs["targets"] if name in others}
+        for name in others:
+            reasons.setdefault(name, _useless(frame[name], y.index, name == frame.columns[0]))
+        reasons = {name: why for name, why in reasons.items() if why and name not in kept}
+    if all(name in reasons for name in others):  # then 1, 2, 3 is the x of a curve
+        reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
+    used = list(dict.fromkeys(chosen + [name for name in others if name not in reasons]))
+    if not used:
+        raise ValueError(
+            f"No column is left to predict {listed(targets)} from; name some with --inputs, or "
+            "give --separator if the columns ran together."
+        )
+
+    other_task = "regression" if classify else "classification"
+    is_open = not task and len(targets) == 1 and frame[targets[0]].dtype.kind in "if"
+    decisions = [
+        ("Target", listed(targets), "" if target else _other_target(frame, targets)),
+        ("Task", reason, f"--task {other_task}" * is_open),
+        ("Inputs", f"{len(used):,}: {listed(used)}", "--inputs, --ignore"),
+    ]
+    if words := [name for name in used if frame[name].dtype.kind == "O"]:
+        decisions.append(("Categories", listed(words), ""))
+    for why in dict.fromkeys(reasons.values()):
+        names = listed(name for name in reasons if reasons[name] == why)
+        decisions.append(("Left out", f"{names} ({why})", "--keep" * (why != "as asked")))
+    if gaps := int(frame[used].isna().any(axis=1).sum()):
+        decisions.append(("Blanks", f"{count(gaps, 'row')} with a blank input, still used", ""))
+    new = f", and {len(frame) - len(y):,} with a blank target to predict" * (len(y) < len(frame))
+    decisions.append(("Rows", f"{len(y):,} to learn from{new}", ""))
+    return Question(frame[used], y, targets, classify, decisions)
+
+
+def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:
+    """The rows that have every target. Classes are one column, of whole numbers, bools or text."""
+    y = targets.dropna()
+    if not classify:
+        return y.astype(float)
+    if y.shape[1] > 1:
+        return pd.DataFrame({"class": y.to_numpy(float).argmax(axis=1) + 1}, y.index)
+    kind = y.dtypes.iloc[0].kind
+    return y.astype(bool if kind == "b" else int if _is_whole(y.iloc[:, 0]) else str)
+
+
+def _is_whole(values: pd.Series) -> bool:
+    return values.dtype.kind in "if" and bool((values % 1 == 0).all())
+
+
+def _task(y: pd.DataFrame, task: str | None) -> tuple[bool, str]:
+    """Whether to classify, and the reason in words."""
+    if task not in (None, "regression", "classification"):
+        raise ValueError(f"--task is regression or classification, not {task!r}.")
+    if len(y) < FEWEST_ROWS:
+        raise ValueError(
+            f"There are {count(len(y), 'row')} with a value for {listed(y)}, and learning needs "
+            f"{FEWEST_ROWS}; add rows, or choose another --target."
+        )
+    for name, column in y.items():
+        if column.dtype.kind == "M" or column.nunique() == 1:
+            problem = "holds dates" if column.dtype.kind == "M" else "is the same in every row"
+            raise ValueError(f"The target {name!r} {problem}; choose another with --target.")
+        if column.dtype.kind == "O" and (task == "regression" or y.shape[1] > 1):
+            raise ValueError(f"The target {name!r} holds words; classify it, in a run of its own.")
+    if task == "regression":
+        return False, "regression"
+    if y.shape[1] > 1:
+        if y.astype(float).isin([0, 1]).all(axis=None) and (y.sum(axis=1) == 1).all():
+            return True, f"classification: a 1 in one of the targets marks class 1 to {y.shape[1]}"
+        if task:
+            raise ValueError("Classify one target at a time, or columns with one 1 in each row.")
+        return False, "regression"
+
+    name, column = next(y.items())
+    sizes = column.value_counts().sort_index()
+    if not task and column.dtype.kind in "if" and len(sizes) > 2:
+        # Codes for classes run 0, 1, 2 or 1, 2, 3, and unlike counts have no thin tail.
+        coded = sizes.index[0] in (0, 1) and np.ptp(sizes.index) + 1 == len(sizes) <= 10
+        named = _CLASS_NAME.search(name) and len(sizes) <= len(y) / 3
+        if not (_is_whole(column) and (named or (coded and sizes.min() >= 3))):
+            return False, "regression"
+    if len(sizes) > min(len(y) / 2, MOST_CLASSES):
+        raise ValueError(
+            f"The target {name!r} has {len(sizes):,} different values in {len(y):,} rows, too many "
+            "to be classes; choose another with --target."
+        )
+    labels = np.unique(answers(y, True))
+    return True, f"classification into {len(labels)} classes: {listed(labels)}"
+
+
+def _useless(column: pd.Series, known: pd.Index, is_first: bool) -> str:
+    """Why a column can teach nothing, if that is so."""
+    values, name = column[known].dropna(), str(column.name)
+    if values.empty or column[known].nunique(dropna=False) == 1:
+        return "no values" if values.empty else "always the same"
+    if column.dtype.kind == "O":
+        distinct = values.nunique() / len(values)
+        if distinct == 1 < len(values) or (distinct > 0.9 and len(values) > 20):
+            return "names or IDs"
+    elif _is_whole(values):
+        steps = np.diff(values)
+        counts = values.min() in (0, 1) and (steps > 0).all() and np.median(steps) == 1
+        if counts and (is_first or _ID_NAME.search(name) or (steps == 1).all()):
+            return "row numbers"
+        if name != "column1" and _ID_NAME.search(name) and values.is_unique:
+            return "IDs"
+    return ""
+
+
+def _other_target(frame: pd.DataFrame, targets: list[str]) -> str:
+    """Point to a column that is blank in just the last rows, which people leave to be filled."""
+    known = frame.notna()
+    for name in frame.columns[known.iloc[0] & ~known.iloc[-1]].drop(targets, errors="ignore"):
+        if known[name].is_monotonic_decreasing and known[targets].all(axis=None):
+            return f"to fill the blanks at the end of {name}, {typed('--target', name)}"
+    return "--target"

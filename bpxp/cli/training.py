@@ -1,0 +1,141 @@
+"""`bpxp train` and `bpxp demo`: say what was decided, fit, test, and write the three files."""
+
+import itertools
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+
+import bpxp
+from bpxp import report
+from bpxp.backend import resolve
+from bpxp.cli import files, models, prediction
+from bpxp.cli.console import count, say, typed
+from bpxp.cli.question import Question, ask
+from bpxp.estimators.settings import given_settings
+from bpxp.formats.atomic import write_atomically
+from bpxp.formats.table import column_types, source_rows
+from bpxp.report import verdict
+from bpxp.report.assessment import Assessment, assess, plan_test
+
+RESULTS = (models.FILE_NAME, "report.html", "predictions.csv")
+_SLOW_ROWS = 10_000  # from here, a fit shows its epochs as well
+
+
+class Options(NamedTuple):
+    """The command's options, by the step that takes them."""
+
+    asked: dict[str, Any]
+    reading: dict[str, Any]
+    fitting: dict[str, Any]
+    testing: dict[str, Any]
+
+
+def train(
+    file: Path, target_file: Path | None, options: Options, out: Path | None, overwrite: bool
+) -> None:
+    asked, reading, fitting, testing = options
+    out = out or Path(f"{Path(file.name.removesuffix('.gz')).stem}-model")
+    _check_folder(out, RESULTS, overwrite, [file, target_file])
+    frame = files.read(file, target_file, asked.get("inputs"), asked.get("target"), reading)
+    read = f"{count(len(frame), 'row')} and {count(frame.shape[1], 'column')}"
+    say("\n  ".join([f"Read {read} from {file}.", *frame.attrs["notes"]]) + "\n")
+
+    question = ask(frame, **asked)
+    x, y = question.x.loc[question.y.index], question.y
+    test = plan_test(x, y, question.classify, frame.loc[y.index], **testing)
+    decisions = [*question.decisions, ("Test", test.method, "--folds, --time-order")]
+    for subject, decision, option in decisions:
+        say(f"{subject:<11}{decision}" + f"  [{option}]" * bool(option))
+    say()
+
+    estimator, numbers = _estimator(question, testing["seed"], **fitting), itertools.count(1)
+    out.mkdir(parents=True, exist_ok=True)
+
+    def fit(x: pd.DataFrame, y: Any) -> Any:
+        number, start = next(numbers), time.perf_counter()
+        model = clone(estimator).set_params(verbose=len(x) >= _SLOW_ROWS and sys.stderr.isatty())
+        model.fit(x, y).set_params(verbose=False)
+        seconds, total = time.perf_counter() - start, len(test.splits) + 1
+        say(f"Fit {number} of {total}, on {count(len(x), 'row')}: {seconds:.1f} s", aside=True)
+        return model
+
+    found = assess(fit, x, y, question.classify, test)
+    model = fit(x, y.iloc[:, 0] if question.classify else y)
+    if not question.classify:
+        model.residuals_ = found.errors  # intervals then rest on rows that were wholly unseen
+
+    sources = [path for path in (file, target_file) if path]
+    given = asked | reading | fitting | testing | {"out": f"{out.resolve().name}-again"}
+    notes = {
+        "command": typed("bpxp", "train", *sources, options=given),
+        "scores": verdict.summary(found),
+        "targets": question.targets,
+        "answers": list(y),
+        "types": column_types(frame[[*x, *question.targets]]),
+        "blanks": reading.get("blanks") or [],
+    }
+    table, remarks = _predictions(models.Saved(model, notes), frame, question, found)
+    facts = [("File", " ".join([f"{file.name}: {read}.", *frame.attrs["notes"]]))]
+    facts += [(subject, decision) for subject, decision, _ in decisions]
+    page = report.render(model, x, y, found, file.name, facts, notes["command"])
+    write_atomically(out / "predictions.csv", files.as_csv(table))  # first: Excel may hold it
+    write_atomically(out / "report.html", page.encode())
+    bpxp.save(model, out / models.FILE_NAME, metadata={"bpxp train": notes})
+    say("\n".join(["", *(f"Wrote {out / name}" for name in RESULTS), *remarks]))
+    say("\n".join(["", *notes["scores"]]))
+
+
+def _check_folder(out: Path, names: Any, overwrite: bool, sources: list[Path | None]) -> None:
+    if out.exists() and not out.is_dir():
+        raise ValueError(f"{out} is a file; give --out a folder.")
+    files.check_free([out / name for name in names], overwrite, sources)
+
+
+def _estimator(question: Question, seed: int, backend: str | None, **given: Any) -> Any:
+    if (layers := given.get("layers")) is not None:
+        if not re.fullmatch(r"\[?[1-9]\d*([-,，x ] ?[1-9]\d*)*\]?", layers):
+            raise ValueError(f"--layers takes sizes such as 10 or 16,8, not {layers!r}.")
+        given["layers"] = tuple(map(int, re.findall(r"\d+", layers)))
+    names = {"layers": "hidden_layer_sizes", "epochs": "max_iter", "networks": "n_networks"}
+    settings = {names.get(name, name): v for name, v in given.items() if v is not None}
+    kind = bpxp.MLPClassifier if question.classify else bpxp.MLPRegressor
+    estimator = kind(random_state=seed, backend=resolve(backend or "numpy").name, **settings)
+    given_settings(estimator)  # a mistake shows before a folder is made
+    return estimator
+
+
+def _predictions(
+    saved: models.Saved, frame: pd.DataFrame, question: Question, found: Assessment
+) -> tuple[pd.DataFrame, list[str]]:
+    """One row for each row of data. Where a row was tested unseen, that is its prediction."""
+    outputs = saved.outputs(question.x)
+    outputs[found.actual.index] = found.outputs
+    kinds = np.full(len(frame), "new", object)
+    kinds[question.y.index], kinds[found.actual.index] = "fitted", "unseen"
+    added, remarks = prediction.predicted(saved, outputs), []
+    added.insert(len(saved.answers), "prediction_kind", kinds)
+    if (new := kinds == "new").any():
+        cautions = prediction.cautions(saved, question.x[new])
+        added, remarks = added.join(cautions), prediction.remarks(cautions)
+    added["file_row"] = source_rows(frame)
+    return files.beside(frame, added), remarks
+
+
+def demo(out: Path | None, overwrite: bool, backend: str | None) -> None:
+    folders = (Path("bpxp-demo" + f"-{i}" * (i > 1)) for i in itertools.count(1))
+    out = out or next(folder for folder in folders if overwrite or not folder.exists())
+    _check_folder(out, [*RESULTS, "digits.csv"], overwrite, [])
+    out.mkdir(parents=True, exist_ok=True)
+    digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
+    write_atomically(out / "digits.csv", files.as_csv(digits))
+    say("Handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak; UCI), as scikit-learn has them.")
+    options = Options({}, {}, {"backend": backend}, {"folds": 1, "seed": 0})
+    train(out / "digits.csv", None, options, out, overwrite)
+    say(f"\nOpen {out / 'report.html'}, then try a table of your own: bpxp train FILE")

@@ -1,0 +1,195 @@
+"""The report's plots. Each draws on `ax`, or else on a new figure, and returns the axes."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from sklearn import metrics
+
+from bpxp.backend import to_numpy
+from bpxp.history import History
+
+__all__ = [
+    "confusion_matrix",
+    "error_histogram",
+    "fitted_curve",
+    "input_importance",
+    "learning_curves",
+    "predicted_vs_actual",
+    "roc_curves",
+]
+
+_GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 1, "linestyle": "--"}
+_MOST_CLASSES, _MOST_CURVES = 30, 10
+
+
+def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Loss by epoch, and the epoch kept, of an estimator, a `Network` or a `History`."""
+    history = getattr(model, "history", model)
+    if isinstance(history, History):
+        curves, best = (history.loss, history.validation_loss), int(np.median(history.best_epochs))
+    elif hasattr(model, "loss_curve_"):
+        curves, best = (model.loss_curve_, model.validation_loss_curve_), model.best_epoch_
+    else:
+        raise ValueError("learning_curves takes a trained estimator or Network, or a History.")
+    ax = _axes(ax)
+    for label, curve in zip(("Training", "Validation"), curves, strict=True):
+        if curve is not None:  # of several networks, one that has stopped keeps its last value
+            mean = pd.DataFrame(curve).ffill().mean(axis=1).to_numpy()
+            ax.plot(np.arange(1, len(mean) + 1), mean, label=label)
+    losses = np.concatenate([line.get_ydata() for line in ax.lines[-2:]])
+    if losses.size and 0 < 10 * losses.min() < losses.max():
+        ax.set_yscale("log")
+        ax.yaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
+    ax.axvline(best, label=f"Best epoch: {best}", **_GUIDE)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel="Epoch", ylabel="Loss")
+    ax.legend()
+    return ax
+
+
+def predicted_vs_actual(
+    actual: Any, predicted: Any, *, name: str = "value", ax: Axes | None = None
+) -> Axes:
+    """A dot for each row, and the line on which perfect predictions would lie."""
+    ax, (actual, predicted) = _axes(ax), _pair(actual, predicted)
+    _dots(ax, actual, predicted)
+    ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(ends, ends, **_GUIDE)
+    ax.set(xlim=ends, ylim=ends, xlabel=f"Actual {_text(name)}", ylabel=f"Predicted {_text(name)}")
+    return ax
+
+
+def error_histogram(
+    actual: Any, predicted: Any, *, name: str = "value", ax: Axes | None = None
+) -> Axes:
+    """How many rows have each error, actual minus predicted."""
+    ax, errors = _axes(ax), np.subtract(*_pair(actual, predicted))
+    reach, bins = np.nanmax(abs(errors)) or 1, int(np.clip(len(errors) ** 0.5, 4, 25))
+    ax.hist(errors, 2 * bins + 1, (-reach, reach), edgecolor="white", linewidth=0.4)
+    ax.axvline(0, **_GUIDE)
+    ax.yaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel=f"Error in {_text(name)}", ylabel="Rows")
+    return ax
+
+
+def fitted_curve(model: Any, x: Any, y: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
+    """The rows, and one output of a model of one input, with its 90% interval if it has one."""
+    name = x.columns[0] if hasattr(x, "columns") else getattr(x, "name", "x")
+    ax, label, (x, y) = _axes(ax), getattr(y, "name", "y"), _pair(x, y)
+    low, high = np.nanmin(x), np.nanmax(x)
+    grid = low + (high - low) * np.linspace(0, 1, 400)
+    names = getattr(model, "feature_names_in_", None)
+    rows = grid[:, None] if names is None else pd.DataFrame({names[0]: grid})
+
+    def curve(values: Any) -> np.ndarray:
+        return to_numpy(values).reshape(len(grid), -1)[:, output]
+
+    _dots(ax, x, y, label="Rows")
+    ax.plot(grid, curve(model.predict(rows)), color="C1", linewidth=1.8, label="Model")
+    with contextlib.suppress(AttributeError, ValueError):  # not every model has intervals
+        lower, upper = map(curve, model.predict_interval(rows, 0.9))
+        if np.isfinite(lower).all():
+            ax.fill_between(grid, lower, upper, color="C1", alpha=0.16, lw=0, label="90% interval")
+    if x.dtype.kind == "M":
+        ax.tick_params("x", labelrotation=30)
+    ax.set(xlabel=_text(name), ylabel=_text(label))
+    ax.legend()
+    return ax
+
+
+def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+    """Rows counted by actual and predicted class, shaded by their share of the actual class."""
+    ax, (actual, predicted) = _axes(ax), _pair(actual, predicted)
+    sizes = pd.Series(np.concatenate([actual, predicted])).value_counts()
+    classes = np.sort(sizes.index[:_MOST_CLASSES].to_numpy())
+    counts = pd.crosstab(actual, predicted).reindex(index=classes, columns=classes, fill_value=0)
+    k, names = len(classes), [_text(label, 16) for label in classes]
+    shares = counts.to_numpy() / np.maximum(counts.sum(axis=1).to_numpy(), 1)[:, None]
+    edges, size = np.arange(k + 1) - 0.5, min(10, 130 / k)
+    ax.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.15)
+    for (i, j), n in np.ndenumerate(counts.to_numpy()):
+        if n or k <= 5:
+            colour = "white" if shares[i, j] > 0.6 else "0.15"
+            ax.text(j, i, str(n), ha="center", va="center", color=colour, size=size)
+    slant = {"rotation": 40, "ha": "right"} if k * max(map(len, names)) > 36 else {}
+    ax.set_xticks(range(k), names, size=min(9, 1.4 * size), **slant)
+    ax.set_yticks(range(k), names, size=min(9, 1.4 * size))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    some = f" (the {k} commonest of {len(sizes)} classes)" * (k < len(sizes))
+    ax.set(xlabel=f"Predicted{some}", ylabel="Actual", ylim=(k - 0.5, -0.5))
+    return ax
+
+
+def roc_curves(actual: Any, probabilities: Any, classes: Any, *, ax: Axes | None = None) -> Axes:
+    """Each class against the rest, from `predict_proba` and `classes_`. Of many, the worst ten."""
+    ax, actual, probabilities = _axes(ax), to_numpy(actual).ravel(), to_numpy(probabilities)
+    if probabilities.shape != (len(actual), len(classes)):
+        raise ValueError(
+            f"probabilities has shape {probabilities.shape}; it needs a row for each of the "
+            f"{len(actual)} actual values and a column for each of the {len(classes)} classes."
+        )
+    curves = []
+    for j in range(len(classes) == 2, len(classes)):  # of two classes, one mirrors the other
+        if 0 < (members := actual == classes[j]).sum() < len(actual):
+            false, true, _ = metrics.roc_curve(members, probabilities[:, j])
+            curves.append((metrics.auc(false, true), j, false, true))
+    for area, j, false, true in sorted(curves, key=lambda curve: curve[0])[:_MOST_CURVES]:
+        ax.plot(false, true, label=f"{area:.3f}  {_text(classes[j], 20)}")
+    ax.plot((0, 1), (0, 1), **_GUIDE)
+    ax.set(xlabel="False positive rate", ylabel="True positive rate")
+    if curves:
+        title = "Area and class" + f", worst {_MOST_CURVES}" * (len(curves) > _MOST_CURVES)
+        ax.legend(title=title, loc="lower right", fontsize="small", labelspacing=0.3)
+    return ax
+
+
+def input_importance(
+    shares: Mapping[str, float], *, most: int = 12, ax: Axes | None = None
+) -> Axes:
+    """A bar for each of the inputs that matter most, from an estimator's `rank_inputs`."""
+    ax, top = _axes(ax), sorted(shares, key=lambda name: -shares[name])[:most]
+    bars = ax.barh(range(len(top)), [shares[name] for name in top], height=0.65)
+    ax.bar_label(bars, [f"{shares[name]:.1%}" for name in top], padding=3, size="small")
+    ax.set_yticks(range(len(top)), [_text(name, 24) for name in top])
+    ax.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+    ax.tick_params("y", length=0)
+    ax.margins(x=0.14)
+    some = f" (top {most} of {len(shares)})" * (most < len(shares))
+    spare = max(6 - len(top), 0) / 2 + 0.6  # a few bars do not swell to fill the axes
+    ax.set(xlabel=f"Share of influence{some}", ylim=(len(top) - 1 + spare, -spare))
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt  # it picks a window system, which a report does not need
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def _pair(first: Any, second: Any) -> list[np.ndarray]:
+    a, b = to_numpy(first), to_numpy(second)
+    if not 0 < len(a) == a.size == len(b) == b.size:
+        raise ValueError(f"Give two single columns of one length, not {a.shape} and {b.shape}.")
+    return [a.ravel(), b.ravel()]
+
+
+def _dots(ax: Axes, x: np.ndarray, y: np.ndarray, label: str | None = None) -> None:
+    size, alpha = (5.5, 0.75) if len(x) < 300 else (3.5, 0.4)
+    ax.plot(x, y, "o", markersize=size, alpha=alpha, markeredgewidth=0, label=label)
+
+
+def _text(name: Any, width: int = 40) -> str:
+    """A user's words on one line, cut to fit, and never read as mathematics."""
+    text = " ".join(str(name).split())
+    width //= 1 + any(letter >= "\u2e80" for letter in text)  # Chinese letters are twice as wide
+    if len(text) > width:  # long names often differ only at the end
+        text = f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
+    return text.replace("$", r"\$")

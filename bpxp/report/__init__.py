@@ -1,0 +1,122 @@
+"""The report: one page of HTML that needs no other file, no script and no network."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib.style
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+import bpxp
+from bpxp import plot
+from bpxp.report import verdict
+from bpxp.report.assessment import Assessment
+
+_MOST_POINTS = 2000  # in a scatter plot, or for ranking the inputs
+_MOST_PLOTTED = 12  # targets
+_STYLE = {
+    "svg.fonttype": "none",  # text stays text, for the browser's fonts to draw in any script
+    "svg.hashsalt": "bpxp",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": "cycler(color=['2563a8', 'd9731a', '2e8b6e', 'b8404f', '7a5ea8', "
+    "'8a6a45', 'c765a5', '6b7280', '97991f', '2aa1b5'])",
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor"), "#1f2937"),
+    **dict.fromkeys(("xtick.color", "ytick.color"), "#5b6472"),
+    "axes.edgecolor": "#aab1bb",
+}
+
+
+class Chart(NamedTuple):
+    title: str
+    caption: str
+    svg: Markup
+
+
+def render(
+    model: Any,
+    x: pd.DataFrame,
+    y: pd.DataFrame,
+    found: Assessment,
+    source: str,
+    facts: Sequence[tuple[str, str]],
+    command: str,
+) -> str:
+    """The page for an estimator that was fitted to x and y, and tested as `found` says."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        results = [
+            (each, list(_results(found, j)) if j < _MOST_PLOTTED else [])
+            for j, each in enumerate(verdict.verdicts(found))
+        ]
+        lessons = list(_lessons(model, x, y))
+    return environment.get_template("page.html").render(
+        results=results,
+        lessons=lessons,
+        found=found,
+        cautions=verdict.cautions(found),
+        model=model,
+        source=source,
+        facts=facts,
+        command=command,
+        version=bpxp.__version__,
+    )
+
+
+def _chart(title: str, caption: str, draw: Callable[..., Any], *data: Any, **more: Any) -> Chart:
+    figure = Figure(figsize=(4.7, 3.6), layout="constrained")
+    draw(*data, ax=figure.subplots(), **more)
+    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(text := io.StringIO(), format="svg", metadata=unsigned)
+    svg = re.sub(r'<g id="[^"]*"', "<g", text.getvalue())  # they would repeat on the page
+    return Chart(title, caption, Markup(svg[svg.index("<svg") :]))  # matplotlib escapes its text
+
+
+def _some(rows: Any) -> Any:
+    return rows.sample(_MOST_POINTS, random_state=0) if len(rows) > _MOST_POINTS else rows
+
+
+def _results(found: Assessment, j: int) -> Iterator[Chart]:
+    actual, name = found.actual.iloc[:, j].reset_index(drop=True), found.actual.columns[j]
+    if found.classes is None:
+        shown, predicted = _some(actual), found.outputs[:, j]
+        caption = "Each dot is an unseen row. The nearer the line, the better the prediction."
+        caption += f" A random {len(shown):,} are shown." * (len(shown) < len(actual))
+        pairs = shown, predicted[shown.index]
+        yield _chart(
+            "Predicted against actual", caption, plot.predicted_vs_actual, *pairs, name=name
+        )
+        caption = "Actual minus predicted, on unseen rows. A narrow peak at zero is best."
+        yield _chart("Errors", caption, plot.error_histogram, actual, predicted, name=name)
+    else:
+        predicted = found.classes[found.outputs.argmax(axis=1)]
+        caption = "Unseen rows, by actual and predicted class. The diagonal holds those got right."
+        yield _chart("Confusion matrix", caption, plot.confusion_matrix, actual, predicted)
+        caption = "Each class against the rest. An area of 1 is perfect, and 0.5 is chance."
+        yield _chart("ROC curves", caption, plot.roc_curves, actual, found.outputs, found.classes)
+
+
+def _lessons(model: Any, x: pd.DataFrame, y: pd.DataFrame) -> Iterator[Chart]:
+    rows = _some(x)
+    if x.shape[1] > 1:
+        caption = "Each input's share of the influence on the answers. Influence is not cause."
+        yield _chart("Which inputs matter", caption, plot.input_importance, model.rank_inputs(rows))
+    elif x.dtypes.iloc[0].kind in "ifM" and not hasattr(model, "classes_"):
+        caption = "The saved model, the rows it learnt from, and its 90% prediction interval."
+        for j, name in enumerate(y.columns[:_MOST_PLOTTED]):
+            data = model, rows, y.loc[rows.index, name]
+            yield _chart("Fitted curve", caption, plot.fitted_curve, *data, output=j)
+    caption = f"The loss of the leading networks as they learnt. {model.stop_reason_}"
+    yield _chart("Learning curves", caption, plot.learning_curves, model)
