@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_export_cases import AWKWARD, Case, case_named, each_case, mixed, of_network
+from test_export_cases import AWKWARD, Case, case_named, each_case, mixed, of_network, raw_table
 
 import bpxp
 from bpxp.description import Column
@@ -84,6 +84,24 @@ def test_c_gives_the_models_answers(name, tmp_path):
         classes = c_strings(library, "model_2nd_try_classes", case.answers.shape[1])
         case, best = case._replace(labels=list(map(str, case.labels))), [classes[i] for i in best]
     case.check(answers, best or None)
+
+
+@pytest.mark.parametrize(
+    ("make", "targets", "method"),
+    [
+        (bpxp.MLPRegressor, lambda y: y, "predict"),
+        (lambda: bpxp.MLPRegressor("poisson", (3,)), lambda y: np.round(9 * y**2), "predict"),
+        (lambda: bpxp.MLPClassifier((3,)), lambda y: np.c_[y > 0, y > 1], "predict_proba"),
+    ],
+    ids=["automatic", "counts", "several labels"],
+)
+def test_other_estimators_export(make, targets, method, tmp_path):
+    frame, y = raw_table()
+    model = make().fit(frame, targets(y))
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    case = Case(model, rows, getattr(model, method)(frame).reshape(len(y), -1), None, 1e-9)
+    case.check(*run_onnx(case, tmp_path / "m.onnx"))
+    case.check(*run_python(case, tmp_path / "m.py"))
 
 
 def test_c_and_python_need_nothing_else(tmp_path):
@@ -188,7 +206,7 @@ def own(value):
         (own(lambda z, xp: np.sin(z)), "a.py", {}, "activation 'mine'.*functions of xp"),
         (own(lambda z, xp: z - xp.max(z, axis=-2)), "a.m", {}, "activation 'mine'"),
         (own(lambda z, xp: z if z > 0 else 0), "a.tex", {}, "activation 'mine'.*xp.where"),
-        (bpxp.Network([200, 100, 1]), "a.tex", {}, "at most 20,000 weights.*has 20,201"),
+        (bpxp.Network([500, 500, 1]), "a.tex", {}, "at most 250,000 weights.*has 251,001"),
         (bpxp.Network([500, 500, 1]), "a.xlsx", {}, "at most 250,000 weights"),
         (bpxp.Network([1, 9000, 1]), "a.xlsx", {}, "16,384 columns"),
         (bpxp.Network([1, 1]), "a.json", {}, r"\.onnx, \.c, \.py"),

@@ -80,6 +80,11 @@ def single_precision():
     return of_network(bpxp.Network([4, 5, 3], "silu", n_networks=2, jit=False), tolerance=1e-5)
 
 
+def arctangent():
+    own = bpxp.Activation(lambda z, xp: xp.atan(z), lambda z, a, xp: 1 / (1 + z * z))
+    return of_network(bpxp.Network([2, 3, 1], own, jit=False), tolerance=1e-5)
+
+
 def huge_logits():
     net = bpxp.Network([2, 6, 6, 3], ["silu", "relu"], dtype="float64", jit=False)
     return of_network(net, scale=1e6)
@@ -203,6 +208,7 @@ MAKERS = {
     "every_activation": every_activation,
     "every_operation": every_operation,
     "single_precision": single_precision,
+    "arctangent": arctangent,
     "huge_logits": huge_logits,
     "huge_sigmoids": huge_sigmoids,
     "mixed_regressor": lambda: mixed("linear"),

@@ -1,5 +1,6 @@
 """Exports run by GNU Octave, LibreOffice and TeX. These fail if a program is missing."""
 
+import csv
 import json
 import re
 import subprocess
@@ -59,26 +60,23 @@ def recalculated(tmp_path_factory):
                     cell.value = value
         book.save(folder / f"{name}.xlsx")
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    text = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,false"  # UTF-8, every digit
     files = [f"{name}.xlsx" for name in MAKERS]
-    run(folder, "soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "out", *files)
+    run(folder, "soffice", profile, "--headless", "--convert-to", text, "--outdir", "out", *files)
     return folder / "out"
-
-
-def unescaped(value):
-    if not isinstance(value, str):
-        return value
-    return re.sub("_x([0-9A-Fa-f]{4})_", lambda match: chr(int(match[1], 16)), value)
 
 
 @each_case
 def test_libreoffice_gives_the_models_answers(name, recalculated):
     case = case_named(name)
-    sheet = openpyxl.load_workbook(recalculated / f"{name}.xlsx", data_only=True)["Predict"]
-    header, example, *rows = [list(map(unescaped, row)) for row in sheet.values]
+    with open(recalculated / f"{name}.csv", encoding="utf-8", newline="") as file:
+        header, example, *rows = csv.reader(file)
     first, last = len(case.columns), len(case.columns) + case.answers.shape[1]
-    case.check([row[first:last] for row in rows], case.labels and [row[last] for row in rows])
+    labels = case.labels and [str(x).upper() if x is bool(x) else str(x) for x in case.labels]
+    found = labels and [row[last] for row in rows]
+    case._replace(labels=labels).check([row[first:last] for row in rows], found)
     assert header[:first] == [column.name for column in case.columns]
-    assert np.isfinite(example[first:last]).all()
+    assert np.isfinite(np.array(example[first:last], float)).all()
 
 
 def typeset(model, engine, folder):

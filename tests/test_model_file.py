@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import os
 import pickle
+import runpy
 import stat
 import subprocess
 import sys
@@ -83,7 +84,7 @@ def regressor():
 def classifier():
     frame, y = raw_table()
     labels = pd.Series(np.where(y > 0.5, AWKWARD[0], AWKWARD[2]))
-    model = bpxp.MLPClassifier((4,), class_weight={AWKWARD[0]: 2.0}, dtype=np.float64)
+    model = bpxp.MLPClassifier((4,), class_weight={AWKWARD[0]: 2.0}, dtype="float64")
     model.partial_fit(frame, labels, classes=labels.unique())
     return model, frame, lambda model: model.partial_fit(frame, labels)
 
@@ -127,7 +128,7 @@ def test_an_automatic_ensemble_is_kept_whole(path):
     "make",
     [
         lambda: bpxp.Network([2, 3], seed=None),
-        lambda: bpxp.MLPClassifier(range(2, 4), tol=np.float32(0.5), n_iter_no_change=np.inf),
+        lambda: bpxp.MLPClassifier([2, 3], tol=np.float32(0.5), n_iter_no_change=np.inf),
         lambda: bpxp.matlab.patternnet([3, 2], epochs=7),
     ],
 )
@@ -149,8 +150,31 @@ def test_an_untrained_model_is_kept(make, path):
     ids=lambda labels: labels.dtype.name,
 )
 def test_labels_keep_their_type(labels, path):
-    bpxp.save(bpxp.MLPClassifier(class_weight=dict.fromkeys(labels, labels)), path)
-    assert_same(bpxp.load(path).class_weight, dict.fromkeys(labels, labels))
+    model = bpxp.MLPClassifier((2,))
+    model.partial_fit(X[:2], labels, classes=labels)
+    assert_same(model, loaded := through_file(model, path))
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
+
+
+def test_nets_saved_by_matlab_are_kept_and_exported(data_dir, path, tmp_path):
+    files = sorted((data_dir / "matlab").glob("*.mat"))
+    assert files
+    for file in files:
+        net = bpxp.matlab.load(file)
+        assert_same(net, through_file(net, path))
+        x = net.input.reverse(np.random.default_rng(0).uniform(-1, 1, (4, len(net.input.keep))))
+        bpxp.export(net, tmp_path / "net.py")
+        exported = runpy.run_path(tmp_path / "net.py")["predict"](x)
+        np.testing.assert_allclose(exported.ravel(), net.predict(x).ravel(), 1e-9, 1e-12)
+
+
+def test_a_range_is_kept_as_a_list(path):
+    assert through_file(bpxp.MLPClassifier(range(2, 4)), path).hidden_layer_sizes == [2, 3]
+
+
+@pytest.mark.parametrize("dtype", [float, np.float64, np.dtype("float64")])
+def test_a_dtype_is_kept_by_its_name(dtype, path):
+    assert through_file(bpxp.MLPRegressor(dtype=dtype), path).dtype == "float64"
 
 
 def test_a_file_moves_between_backends(place, path):
@@ -160,6 +184,8 @@ def test_a_file_moves_between_backends(place, path):
     assert on_host.backend.name == "numpy"
     np.testing.assert_allclose(on_host.predict(X), to_numpy(net.predict(X)), atol=1e-12)
     assert_same(net, through_file(on_host, path, **place))
+    for other in (copy.deepcopy(net), pickle.loads(pickle.dumps(net))):
+        assert_same(net, other)
 
 
 def test_an_estimator_takes_the_backend_of_load(path):
@@ -173,7 +199,7 @@ def test_an_estimator_takes_the_backend_of_load(path):
 
 
 def test_a_network_needs_no_pickle_scikit_learn_or_locale(path):
-    """The child refuses pickle, and its C library reports a decimal comma to Python."""
+    """In the child, pickle is fatal and Python's locale has a decimal comma."""
     code = """if True:
         import locale, sys, bpxp
         locale._override_localeconv = {"decimal_point": ",", "thousands_sep": "."}
@@ -264,6 +290,13 @@ def test_a_full_disk_leaves_the_old_file(write, tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*m\.c'"):
         write(bpxp.Network([1, 1]), tmp_path / "m.c")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]
+
+
+def test_a_read_only_file_is_not_replaced(path, monkeypatch):
+    path.write_text("before")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # chmod would not bind an administrator
+    with pytest.raises(PermissionError, match="read-only"):
+        bpxp.save(bpxp.Network([1, 1]), path)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="POSIX permissions")

@@ -33,7 +33,7 @@ def path(tmp_path_factory):
 @pytest.mark.parametrize("read", [bpxp.load, summary])
 def test_a_foreign_file_is_named(read, content, path):
     path.write_bytes(content)
-    with pytest.raises(ModelFileError, match="model.bpxp is not a bpxp model file"):
+    with pytest.raises(ModelFileError, match=r"model\.bpxp is not a bpxp model file"):
         read(path)
 
 
@@ -76,7 +76,8 @@ def test_impossible_sizes_in_the_header_are_refused(path):
         (["keys"], {"type": "labels", "dtype": "<i4", "shape": [10**12], "items": [0]}, "reshape"),
         (["keys"], {"type": "labels", "dtype": "V999999999", "shape": [], "items": []}, "array of"),
         (["state", "mean"], {"type": "array", "name": "0"}, "it lacks '0'"),
-        (["optimizer"], "SGD", "damaged"),
+        (["sizes"], {"type": "labels", "dtype": "U", "shape": [10**12, 0], "items": []}, "imposs"),
+        (["optimizer"], "SGD", "state does not fit"),
     ],
 )
 def test_impossible_claims_are_refused_even_with_a_right_checksum(keys, value, message, path):
@@ -129,7 +130,7 @@ def test_nonsense_with_a_right_checksum_is_refused_or_can_be_saved_again(path, o
             array[None],
             array.T,
             array > 0,
-            np.zeros((0, 2**50)),
+            np.zeros((2**50, 0)),
         ]
         arrays[name] = rng.choice(changes).copy()
     else:

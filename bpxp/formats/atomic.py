@@ -13,6 +13,8 @@ def destination(path: str | os.PathLike[str]) -> Path:
         raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
     if target.exists() and not target.is_file():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder or device. Name a file.")
+    if target.exists() and not os.access(target, os.W_OK):  # a rename would not ask
+        raise PermissionError(f"Cannot write {path}: it is read-only.")
     return target
 
 

@@ -5,18 +5,18 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 
-from bpxp.formats.export.formula import OPERATORS, Dialect, calls
+from bpxp.formats.export.formula import OPERATORS, Dialect, Formula, calls
 from bpxp.formats.export.plan import Group, Plan, Transform
 
-MAX_WEIGHTS = 20_000
-_ACROSS = 4  # numbers in a table's row
+MAX_WEIGHTS = 250_000
+_ACROSS, _DOWN = 4, 20  # the numbers in one table
 
 _PREAMBLE = r"""% A neural network, exported by bpxp.
 % Names in scripts other than Latin need xelatex or lualatex, and the fonts named below.
 % Without those, they are printed as code points.
 \documentclass{article}
 \usepackage[margin=2cm]{geometry}
-\usepackage{amsmath,array,booktabs,graphicx,iftex,longtable}
+\usepackage{amsmath,array,booktabs,graphicx,iftex}
 \ifPDFTeX
   \usepackage[T1]{fontenc}
   \usepackage{lmodern}
@@ -64,7 +64,11 @@ def write(plan: Plan) -> bytes:
     plan.limit(".tex", MAX_WEIGHTS)
     rows = []
     for i, column in enumerate(plan.columns):
-        meaning = {"number": "a number", "date": "days since 1970", "category": "-2 if none of:"}
+        meaning = {
+            "number": "a number",
+            "date": "days since 1970",
+            "category": "$-2$ if it is none of these:",
+        }
         rows.append([f"$x_{{{i + 1}}}$", _text(column.name), meaning[column.kind]])
         rows += [["", "", f"{j} for {_text(c)}"] for j, c in enumerate(plan.categories.get(i, []))]
     parts = [_PREAMBLE, r"\section*{Inputs}", _table(["Input", "Name", "Value"], rows, "lTT")]
@@ -85,9 +89,7 @@ def write(plan: Plan) -> bytes:
 
 def _equations(group: Group, networks: range) -> list[str]:
     which = (
-        f"Networks {networks[0]} to {networks[-1]}"
-        if len(networks) > 1
-        else f"Network {networks[0]}"
+        f"Networks {networks[0]}--{networks[-1]}" if len(networks) > 1 else f"Network {networks[0]}"
     )
     parts, first = [rf"\section*{{{which}}}"], 1
     for step in group.inputs:
@@ -97,14 +99,17 @@ def _equations(group: Group, networks: range) -> list[str]:
     for i, layer in enumerate(group.layers, 1):
         target = "y^{(k)}" if i == len(group.layers) else f"a_{{{i}}}"
         source = f"a_{{{i - 1}}}" if i > 1 else "u"
-        f = (
-            _DIALECT.print(layer.activation, ["z"])
-            if layer.activation
-            else r"\frac{\exp(z)}{\sum_j \exp(z_j)}"
-        )
-        affine = rf"W_{{{i}}}\, {source} + b_{{{i}}}"
-        parts.append(rf"\fitted{{{target} = f_{{{i}}}({affine}), \qquad f_{{{i}}}(z) = {f}}}")
+        parts.append(rf"\fitted{{{target} = f_{{{i}}}(W_{{{i}}}\, {source} + b_{{{i}}})}}")
+        if layer.activation:
+            parts += _equation(f"f_{{{i}}}(z)", layer.activation, ["z"])
+        else:
+            parts.append(rf"\fitted{{f_{{{i}}}(z) = \frac{{\exp(z)}}{{\sum_j \exp(z_j)}}}}")
     return parts
+
+
+def _equation(target: str, formula: Formula, variables: list[str]) -> list[str]:
+    lines = _DIALECT.assign(target, formula, variables)
+    return [re.sub(r"\bt(\d+)", r"t_{\1}", line) for line in lines]
 
 
 def _transform(
@@ -112,19 +117,13 @@ def _transform(
 ) -> list[str]:
     """Its equation and table. The numbers are exact: a centre may dwarf its scale."""
     symbols = [rf"\mathrm{{{name}}}_i" for name in step.tables]
-    equation = _DIALECT.assign(f"{target}_i", step.formula, [f"{source}_j", *symbols])
-    rows = [
-        [
-            str(first + i),
-            str(j + 1),
-            *(f"${_number(float(t[i]), 0)}$" for t in step.tables.values()),
-        ]
-        + list(names[i : i + 1])
-        for i, j in enumerate(step.picks)
-    ]
+    equation = _equation(f"{target}_i", step.formula, [f"{source}_j", *symbols])
+    numbers = [[f"${_number(x, 0)}$" for x in table.tolist()] for table in step.tables.values()]
+    entries = zip(step.picks, *numbers, *[names] * bool(names), strict=True)
+    rows = [[str(i), str(j + 1), *rest] for i, (j, *rest) in enumerate(entries, first)]
     header = ["$i$", "$j$", *(f"${symbol}$" for symbol in symbols), *["Name"] * bool(names)]
     return [
-        *(re.sub(r"\bt(\d+)", r"t_{\1}", line) for line in equation),
+        *equation,
         _table(header, rows, "r" * (2 + len(symbols)) + "T" * bool(names)),
     ]
 

@@ -113,7 +113,7 @@ def write(plan: Plan) -> bytes:
         graph.add("Gather", graph.constant(labels, "classes", labels.dtype), best, output="label")
         outputs.append(info("label", helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]))
 
-    opsets = [helper.make_opsetid("", 20)]
+    opsets = [helper.make_opsetid("", 17)]
     opsets += [helper.make_opsetid("ai.onnx.ml", 2)] * bool(plan.categories)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "network", inputs, outputs, graph.tensors),

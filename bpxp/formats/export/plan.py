@@ -86,7 +86,7 @@ class Plan:
         if count > most:
             raise ValueError(
                 f"A {suffix} export holds at most {most:,} weights, and this model has {count:,}. "
-                "Fit fewer or smaller networks, or choose another format."
+                "Use a smaller n_networks or fewer hidden units, or choose another format."
             )
 
 
@@ -140,17 +140,19 @@ def plain(label: Any) -> bool | int | float | str:
 def _group(member: Member, prefix: str) -> Group:
     blocks = [block for block in member.inputs if len(block.columns)]
     inputs = [
-        (_scaled if isinstance(block, Scaled) else _indicators)(block, f"{prefix}input{i + 1}")
-        for i, block in enumerate(blocks)
+        _scaled(block, name) if isinstance(block, Scaled) else _indicators(block, name)
+        for name, block in ((f"{prefix}input{i}", block) for i, block in enumerate(blocks, 1))
     ]
     model, layers = member.model, []
-    for table, f in zip(model.split(member.weights, np), model.activations, strict=True):
+    for i, (table, f) in enumerate(
+        zip(model.split(member.weights, np), model.activations, strict=True), 1
+    ):
         formula = None if isinstance(f, Softmax) else Formula(f"the activation {f}", f.value)
-        layers.append(Layer(f"{prefix}layer{len(layers) + 1}", table, formula))
+        layers.append(Layer(f"{prefix}layer{i}", table, formula))
     return Group(f"{prefix}shares", inputs, layers, np.asarray(member.shares, float))
 
 
-def _scaled(block: Any, name: str) -> Transform:
+def _scaled(block: Scaled, name: str) -> Transform:
     """Centring stays a step of its own: folded into a bias, a large offset would lose digits."""
     tables = {} if block.fill is None else {"fill": block.fill}
     if np.any(block.centre) or np.any(block.scale != 1):

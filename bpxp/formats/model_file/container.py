@@ -37,8 +37,8 @@ def read(path: FilePath, *, header_only: bool = False) -> tuple[dict[str, Any], 
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no model file at {path}.")
     with open(path, "rb") as file:
-        start = file.read(32)
-    if start[8:] != b'{"__metadata__":{"bpxp":':
+        start = file.read(64)
+    if b'"bpxp"' not in start:
         raise ModelFileError(
             f"{path} is not a bpxp model file: load reads only what bpxp.save wrote. "
             "A network saved by MATLAB opens with bpxp.matlab.load."

@@ -4,8 +4,6 @@ Tags and the names of their parts are the format: add to them, and never change 
 or field is renamed, map the old name to it here.
 """
 
-import datetime
-from decimal import Decimal
 from typing import Any
 
 from bpxp.formats.model_file import networks
@@ -57,13 +55,7 @@ _RECORDS: dict[str, type] = {
 
 CORE: dict[str, Kind] = {
     "float": _text(float, repr, float),  # inf, -inf and nan, which JSON lacks
-    "bytes": _text(bytes, bytes.hex, bytes.fromhex),
-    "decimal": _text(Decimal, str, Decimal),
-    "date": _text(datetime.date, str, datetime.date.fromisoformat),
-    "time": _text(datetime.time, str, datetime.time.fromisoformat),
-    "datetime": _text(datetime.datetime, str, datetime.datetime.fromisoformat),
     "tuple": _items(tuple),
-    "range": Kind(range, lambda r: {"ends": [r.start, r.stop, r.step]}, lambda ends: range(*ends)),
     "dict": _items(dict, lambda value: [list(pair) for pair in value.items()]),
     "stop": _text(Stop, lambda stop: stop.name, lambda name: Stop[name]),
     "history": Kind(History, networks.history_parts, networks.build_history),

@@ -56,7 +56,7 @@ class Writer:
         cls = value if isinstance(value, FunctionType) else type(value)
         if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
             return value
-        if cls is list:
+        if cls in (list, range):
             return [self(item) for item in value]
         if cls in self.kinds:
             tag, kind = self.kinds[cls]
@@ -104,11 +104,11 @@ class Reader:
         parts = {name: self(part) for name, part in node.items()}
         match tag := parts.pop("type"):
             case "array":
-                return self.arrays.pop(parts["name"])  # once each, so memory follows file size
+                return _backed(self.arrays.pop(parts["name"]))  # each is used only once
             case "scalar":
                 return _labels(parts["dtype"], [], [parts["value"]])[()]
             case "labels":
-                return _labels(**parts)
+                return _backed(_labels(**parts))
             case "custom":
                 return self._own(**parts)
         if tag not in self.kinds:
@@ -125,7 +125,7 @@ class Reader:
         for own in named:
             if isinstance(own, type):
                 return own(**fields)
-            if all(np.array_equal(value, fields.get(key)) for key, value in _fields(own).items()):
+            if all(np.array_equal(value, fields[key]) for key, value in _fields(own).items()):
                 return own
         if named:
             raise ModelFileError(f"The {name!r} that you passed is not the one saved: {fields}.")
@@ -135,10 +135,19 @@ class Reader:
         )
 
 
+def _backed(array: np.ndarray) -> np.ndarray:
+    """An empty array takes no room in the file, so it could claim any length."""
+    if not array.size and math.prod(n or 1 for n in array.shape) > 10**5:
+        raise ValueError(f"it has an array of the impossible shape {array.shape}")
+    return array
+
+
 def _labels(dtype: str, shape: list[int], items: list[Any]) -> np.ndarray:
     kind = np.dtype(dtype)
-    if kind.kind in "US":  # the width comes from the items, never from a claim
-        return np.array(items, kind.kind).reshape(shape)
+    if kind.kind == "U":  # the width comes from the items, never from a claim
+        if len(items) * max(map(len, items), default=0) > 2**28:
+            raise ValueError("its labels are impossibly long")
+        return np.array(items, "U").reshape(shape)
     if kind.kind not in "biufmMO":
         raise ValueError(f"it has an array of {dtype}")
     return np.fromiter(items, kind).reshape(shape)
