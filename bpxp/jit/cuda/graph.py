@@ -1,0 +1,141 @@
+"""A larger network's job as generated kernels between cuBLAS products.
+
+Each launch serves every network. Neighbouring small kernels share a launch, in one thread block a
+network. A scan's step number lives on the card, so that one captured step can be replayed for all.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bpxp.jit.cuda import blas
+from bpxp.jit.cuda.card import Card
+from bpxp.jit.cuda.resident import scratch_bytes
+from bpxp.jit.cuda.source import Call, adding, function, in_memory, in_order, module, write
+from bpxp.jit.fuse import SCRATCH, aligned
+from bpxp.jit.kernels import Kernel, Product
+from bpxp.jit.trace import CURSOR, OUT, RECORD, TERM, TOTAL, Trace
+
+_THREADS = 512
+_SMALL_LOOP, _SMALL_PRODUCT = 1 << 12, 1 << 15  # one thread block does these in about a launch
+_REALIGN_ABOVE = 1 << 28  # multiply-adds, to repay copying a TF32 product's operands
+_CAPTURE_ABOVE = 8  # steps
+
+
+class _Launch(NamedTuple):
+    name: str
+    parts: int  # the thread blocks that one network can keep busy
+
+
+def _small(kernel: Kernel) -> bool:
+    if isinstance(kernel, Product):
+        return kernel.work <= _SMALL_PRODUCT
+    return math.prod(kernel.shape) <= _SMALL_LOOP
+
+
+class Graph:
+    def __init__(
+        self, card: Card, trace: Trace, size: int, call: Call, summed: bool, tf32: bool
+    ) -> None:
+        self.card, self.trace, self.size, self.summed, self.tf32 = card, trace, size, summed, tf32
+        self.functions: dict[str, str] = {}
+        self.slots, self.term_bytes = call.slots, 0
+        self.block = self._stage(trace.block.kernels)
+        self.add = self._stage([adding(trace)]) if summed else []
+        self.update = self._stage(trace.update.kernels, ends_step=True) if trace.update else []
+        code, names = module(call, trace, list(self.functions.values())), list(self.functions)
+        self.kernels = dict(zip(names, card.load(code, names), strict=True))
+
+    def _stage(self, kernels: Sequence[Kernel], ends_step: bool = False) -> list[_Launch | Product]:
+        runs = [(small, list(run)) for small, run in itertools.groupby(kernels, _small)]
+        if ends_step and not runs[-1][0]:
+            runs.append((True, []))
+        launches: list[_Launch | Product] = []
+        for small, run in runs:
+            if not small:
+                launches += map(self._spread, self._realigned(run))
+                continue
+            lines = [f"const Item thread = threadIdx.x, threads = {_THREADS};"]
+            lines += in_order(run, _THREADS)
+            if ends_step and run is runs[-1][1]:
+                lines.append(f"if (thread == 0) *(int*)s{CURSOR} = step + 1;")
+            launches.append(self._define(lines, 1))
+        return launches
+
+    def _realigned(self, kernels: Sequence[Kernel]) -> Iterator[Kernel]:
+        for kernel in kernels:
+            if self.tf32 and isinstance(kernel, Product) and kernel.work > _REALIGN_ABOVE:
+                parts, n_bytes = blas.realigned(kernel)
+                self.term_bytes = max(self.term_bytes, n_bytes)
+                yield from parts
+            else:
+                yield kernel
+
+    def _spread(self, kernel: Kernel) -> _Launch | Product:
+        """A kernel for the whole card."""
+        if isinstance(kernel, Product) and blas.expressible(kernel):
+            return kernel
+        code, items = write(kernel, self.card.processors * _THREADS)
+        thread = f"const Item thread = blockIdx.y * {_THREADS} + threadIdx.x;"
+        threads = f"const Item threads = gridDim.y * {_THREADS};"
+        return self._define([thread, threads, code], -(-items // _THREADS))
+
+    def _define(self, lines: list[str], parts: int) -> _Launch:
+        name, where = f"kernel{len(self.functions)}", list(map(in_memory, range(self.slots)))
+        cursor = "first = call.first, count = call.count"
+        if self.trace.update:
+            step = f"*(int*)({where[CURSOR]})"
+            cursor = f"first = call.first, step = {step}, count = call.counts[step]"
+            where[RECORD] += f" + step * {self.trace.dtype.itemsize}"
+        slots = [f"char* const s{slot} = {address};" for slot, address in enumerate(where)]
+        self.functions[name] = function(name, _THREADS, [f"const int {cursor};", *slots, *lines])
+        return _Launch(name, parts)
+
+    def run(self, call: Call) -> None:
+        """Leave a map's or a sum's results at TOTAL, or a scan's records at RECORD."""
+        xp, networks = self.card.xp, call.networks
+        result = aligned(self.trace.starts[-1] * self.trace.dtype.itemsize)
+        spare = result * (self.summed and call.count > self.size)
+        needs = {SCRATCH: scratch_bytes(self.trace), TERM: self.term_bytes, OUT: spare}
+        if self.update:
+            needs[TOTAL] = result
+            call = call.given({CURSOR: xp.zeros((networks, 1), np.int32)})
+        call = call.given({slot: xp.empty((networks, n), np.uint8) for slot, n in needs.items()})
+        launches = list(self._launches(call, self.card.multiplier(self.tf32)))
+
+        def step() -> None:
+            for launch in launches:
+                launch()
+
+        step()  # cuBLAS sets itself up in its first call, which must not be captured
+        steps = 1 if call.counts is None else len(call.counts)
+        again = self.card.captured(step) if steps > _CAPTURE_ABOVE else step
+        for _ in range(1, steps):
+            again()
+
+    def _launches(
+        self, call: Call, multiply: Callable[[blas.Gemm], None]
+    ) -> Iterator[Callable[[], None]]:
+        """Every block of rows and then any update. Blocks past a short step's end add zero."""
+        total, stages = call.own[TOTAL], []
+        for first in range(0, call.count, self.size):
+            block = call._replace(first=first)
+            if self.summed and first:
+                stages.append((self.block + self.add, block))
+            else:
+                stages.append((self.block, block.given({OUT: total[:, first:]})))
+        most = max(1, 32 * self.card.processors // call.networks)
+        for stage, given in [*stages, (self.update, call)]:
+            argument, places = given.packed(self.card.address), given.places(self.card.address)
+            for launch in stage:
+                if isinstance(launch, Product):
+                    yield from (
+                        partial(multiply, g) for g in blas.gemms(launch, places, len(total))
+                    )
+                else:
+                    grid = call.networks, min(launch.parts, most)
+                    yield partial(self.kernels[launch.name], grid, (_THREADS,), (argument,))
