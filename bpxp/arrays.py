@@ -6,7 +6,7 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from bpxp.backend import Array, namespace, to_numpy
+from bpxp.backend import Array, beside, namespace, to_numpy
 
 _PLAIN = {np.dtype(name) for name in ("float32", "float64", "int64")}
 
@@ -46,7 +46,8 @@ def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float
     xp = namespace(values)
     if values.dtype == xp.bool:
         return 0.0, 1.0
-    low, high = float(xp.min(values)), float(xp.max(values))
+    with beside(values):
+        low, high = float(xp.min(values)), float(xp.max(values))
     if not (math.isfinite(low) and math.isfinite(high)):
         row, *column = np.argwhere(~np.isfinite(host := to_numpy(values)))[0]
         where = f"row {first_row + row}" + "".join(f", column {c}" for c in column)

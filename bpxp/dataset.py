@@ -8,7 +8,7 @@ import numpy as np
 
 from bpxp import checks
 from bpxp.arrays import dense, numeric
-from bpxp.backend import Array, namespace, to_numpy
+from bpxp.backend import Array, beside, namespace, to_numpy
 from bpxp.nn.randomness import MAX_ROWS
 from bpxp.survey import Survey
 from bpxp.tree import map_leaves
@@ -44,7 +44,8 @@ class Dataset:
         are converted a batch at a time. A memory-mapped array or sparse matrix is streamed.
         Or, with no `y`, any re-iterable source of ``(x, y)`` or ``(x, y, weight)`` chunks.
     y : (n,) labels from 0 up, (n, classes) one-hot rows or probabilities, or (n, outputs) values.
-    weight : (n,) or (n, outputs), not negative. A weight of 2 counts a row twice.
+    weight : (n,) or (n, outputs), not negative. A weight of 2 counts a row twice, and a target
+        whose weight is 0 may be NaN.
     rows : (n_networks, m) row numbers, to give each network its own rows, as for folds.
     total : what the weighted sum of the loss is divided by; by default, the total weight.
     chunk_rows : stream the arrays in chunks of this many rows, as for data larger than a GPU.
@@ -83,7 +84,8 @@ class Dataset:
         for chunk in self.chunks():
             if chunk.rows is not None:  # they are in order, so a slice will do
                 chunk = _between(chunk, int(chunk.rows[0]), int(chunk.rows[-1]) + 1)
-            self.survey.add(chunk.x, chunk.y, chunk.weight)
+            with beside(chunk.y):
+                self.survey.add(chunk.x, chunk.y, chunk.weight)
         self.survey.check()
         self.total, self.weighted_rows = np.array([self.survey.total]), self.survey.weighted_rows
         self.rows = None if rows is None else self._own_rows(to_numpy(rows))
@@ -104,9 +106,11 @@ class Dataset:
         if self._source is not None:
             raise TypeError("next_batch needs arrays. Iterate over the source of chunks instead.")
         self._rng = self._rng or np.random.default_rng(self._seed)
-        while len(self._order) < checks.whole("n", n):
-            fresh = self._rng.permutation(len(self)) if self._shuffle else np.arange(len(self))
-            self._order = np.concatenate([self._order, fresh])
+        missing = checks.whole("n", n) - len(self._order)
+        if missing > 0:
+            rounds = np.tile(np.arange(len(self)), (-(-missing // len(self)), 1))
+            rounds = self._rng.permuted(rounds, axis=1) if self._shuffle else rounds
+            self._order = np.append(self._order, rounds)
         rows, self._order = self._order[:n], self._order[n:]
         y = pick(self.y, rows)
         return pick(self.x, rows), y[:, 0] if self.flat_targets else y
@@ -166,7 +170,8 @@ def pick(array: Array, rows: np.ndarray) -> Array:
     if hasattr(array, "tocsr"):
         return array[rows].toarray()
     xp = namespace(array)
-    return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+    with beside(array):
+        return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
 
 
 def _columns(name: str, values: Array) -> Array:
@@ -190,9 +195,13 @@ def _reiterable(source: Any, alone: bool) -> Iterable[Any]:
 
 
 def _parts(chunk: Any) -> tuple[Any, ...]:
-    if not isinstance(chunk, tuple) or len(chunk) not in (2, 3):
+    if (
+        not isinstance(chunk, tuple | list)
+        or not all(map(np.ndim, chunk[:1]))
+        or len(chunk) not in (2, 3)
+    ):
         raise TypeError("Dataset takes x and y, or a source of (x, y) or (x, y, weight) tuples.")
-    return chunk
+    return tuple(chunk)
 
 
 def _regrouped(chunks: Iterator[Chunk], multiple: int) -> Iterator[Chunk]:

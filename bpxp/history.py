@@ -16,7 +16,7 @@ class Stop(Enum):
     STALLED = "No step could lower the error any further."
     TIME_LIMIT = "The time limit was reached."
     CALLBACK = "A callback asked to stop."
-    INTERRUPTED = "Training was interrupted."
+    INTERRUPTED = "Training was interrupted by Ctrl-C or an exception."
     DIVERGED = "Training diverged: the loss overflowed. Lower the learning rate, or scale the data."
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from bpxp.arrays import check_values, numeric
 from bpxp.backend import Array, Backend, resolve
 from bpxp.dataset import Dataset
 from bpxp.history import History, Stop
-from bpxp.jit import Engine
+from bpxp.jit import Engine, Jit
 from bpxp.nn import initialisers
 from bpxp.nn.activations import Activation
 from bpxp.nn.losses import Loss
@@ -51,7 +51,8 @@ class Network:
     dtype : "float32" or "float64".
     seed : fixes the initial weights, row orders and dropout masks. None draws a fresh one. A list
         gives each network its own.
-    jit : False runs the maths as plain array calls. By default NumPy's is compiled.
+    jit : False runs the maths as plain array calls, and True compiles it. By default only NumPy's
+        is compiled. "tf32" compiles for a GPU, and lets its large products use TF32.
 
     Examples
     --------
@@ -75,7 +76,7 @@ class Network:
         device: Any = None,
         dtype: Any = "float32",
         seed: int | Sequence[int] | None = 0,
-        jit: bool | None = None,
+        jit: Jit = None,
     ) -> None:
         self.model = model = build_model(sizes, activation, output, loss)
         self.n_networks = k = checks.whole("n_networks", n_networks)
@@ -94,7 +95,7 @@ class Network:
             w = np.concatenate([model.join(each, np) for each in layers])
             self.learner = Learner(self.backend.asarray(w))
 
-    def _settle(self, backend: Backend, jit: bool | None) -> None:
+    def _settle(self, backend: Backend, jit: Jit) -> None:
         self.backend, self.engine = backend, Engine.choose(backend, jit)
         self._predictor = prediction.Predictor(self.model, self.engine)
         self._hand = HandStep(self.model, self.engine)
@@ -106,7 +107,7 @@ class Network:
 
     def __repr__(self) -> str:
         model, many = self.model, f", n_networks={self.n_networks}" * (self.n_networks > 1)
-        hidden = model.hidden[0] if len(set(model.hidden)) == 1 else list(model.hidden)
+        hidden = model.hidden[0] if len({f.name for f in model.hidden}) == 1 else list(model.hidden)
         return (
             f"Network({list(model.sizes)}, activation={hidden}, output={model.output}{many}, "
             f"backend={self.backend.name!r}, dtype={self.backend.precision!r})"
@@ -154,10 +155,12 @@ class Network:
         return [layer[0, ...] for layer in layers] if self.n_networks == 1 else layers
 
     def to(
-        self, backend: Any, *, dtype: Any = None, device: Any = None, jit: bool | None = None
+        self, backend: Any, *, dtype: Any = None, device: Any = None, jit: Jit = None
     ) -> "Network":
         """A copy on another backend or in another precision, ready to train on."""
         moved = copy(self)
+        if jit is None and self.backend.module == "numpy" and not self.engine.compiled:
+            jit = False
         moved._settle(resolve(backend, dtype or self.backend.precision, device), jit)
         with moved.backend.active():
             moved.learner = self.learner.moved(moved.backend)
@@ -188,7 +191,8 @@ class Network:
         Parameters
         ----------
         data, validation : a `Dataset`, or a tuple (x, y).
-        optimizer : by default ``Adam()``. Its state is kept while its class stays the same.
+        optimizer : by default ``Adam()``. Its state is kept from the last call if it is of
+            the same class and, for a full-batch one, has the same settings.
         batch_size : rows a step, or "full". By default 32 for SGD and Adam, and all for the rest.
         l2 : adds l2 * W / m to the gradient of all but the biases, where m is the batch size or,
             for a full batch, the total weight of the rows.
@@ -198,7 +202,7 @@ class Network:
             loss (on the validation set, or else the training set) has not beaten its best by
             `min_delta`.
         goal : stop a network once its training loss is this low.
-        time_limit : stop after this many seconds.
+        time_limit : stop after this many seconds. An epoch that is cut short counts as one.
         keep_best : end with the weights of the lowest watched loss, rather than the last. By
             default, true if there is a validation set.
         callback : called with the network after each epoch; returns True to stop. Or a list.
@@ -214,43 +218,36 @@ class Network:
             keep_best = validation is not None if keep_best is None else keep_best
             rules = settings.rules(patience, min_delta, goal, time_limit, keep_best)
             self._require(10, "Training keeps several copies of the weights: use fewer.")
-            span, data = learner.span(checks.whole("epochs", epochs, 0)), _dataset(data)
-            ranks.check_same(
-                learner.w, self.keys, span.stop, optimizer, l2, rules, int(validation is None)
-            )
+            epochs, l2 = checks.whole("epochs", epochs, 0), checks.number("l2", l2)
+            data = _dataset(data)
+            validation = None if validation is None else _dataset(validation)
+            ranks.check_same(learner.w, self.keys, epochs, optimizer, l2, rules, validation)
             kind = SecondOrder if getattr(optimizer, "needs_curvature", False) else Objective
-            objective = kind(self.model, self.engine, data, k, checks.number("l2", l2), ranks)
+            objective = kind(self.model, self.engine, data, k, l2, ranks)
             watch = None
             if validation is not None:
-                watch = Objective(self.model, self.engine, _dataset(validation), k, 0.0, ranks)
+                watch = Objective(self.model, self.engine, validation, k, 0.0, ranks)
+            span = learner.span(epochs, watch)
             method = settings.Method(optimizer, batch_size, shuffle, dropout)
             stepper = method.stepper(objective, self.keys, span)
-            after_epoch = self._after_epoch(callback, ranks)
+            after_epoch = settings.callback(callback, self, ranks)
+            bar = Progress(len(span), progress if ranks.rank == 0 else False)
 
             history = learner.begin(span, optimizer)
             self.flat_targets = data.flat_targets
-            bar = Progress(len(span), progress if ranks.rank == 0 else False)
-            with stepper.running():
-                Loop(learner, stepper, watch, rules, self.backend, ranks)(after_epoch, bar)
-        if history.stop is Stop.DIVERGED and ranks.rank == 0:
+            self._hand.forget()
+            Loop(learner, stepper, watch, rules, after_epoch, bar, self.backend, ranks)()
+        if ranks.rank == 0 and history.stop is Stop.DIVERGED:
             warnings.warn(f"{Stop.DIVERGED} The last finite weights are kept.", RuntimeWarning, 2)
+        elif ranks.rank == 0 and watch and not np.isfinite(history.final("validation_loss")).all():
+            warnings.warn("The validation loss overflowed. Scale the data.", RuntimeWarning, 2)
         return history
-
-    def _after_epoch(self, given: Any, ranks: Ranks) -> Callable[[], bool] | None:
-        callbacks = (
-            list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
-        )
-        if not all(map(callable, callbacks)):
-            raise TypeError(f"callback must be a function of the network, not {given!r}.")
-        if not ranks.any(bool(callbacks)):
-            return None
-        return lambda: ranks.rank == 0 and any([callback(self) for callback in callbacks])  # noqa: C419
 
     def outputs(self, x: Any, combine: Combine = "mean") -> Array:
         """The output layer's values, (rows, outputs): probabilities, for a classifier.
 
-        Several networks give their "mean", that of the "best" by the loss last watched, or
-        "each" of their own, along a leading axis.
+        Several networks give their "mean", which leaves out any that diverged; that of the "best"
+        by the loss last watched; or "each" of their own, along a leading axis.
         """
         return self._over_rows(prediction.outputs, x, combine, lambda y: y)
 
@@ -279,23 +276,19 @@ class Network:
     def _over_rows(
         self, function: Any, x: Any, combine: str, finish: Callable[[Array], Array]
     ) -> Array:
-        xp, w = self.backend.xp, self.learner.w
         if combine not in ("mean", "best", "each"):
             raise ValueError(f"combine must be 'mean', 'best' or 'each', not {combine!r}.")
+        xp, w, x = self.backend.xp, self.learner.w, prediction.checked_inputs(x, self.model)
         with self.backend.active():
-            if combine == "best":
-                w = w[self.learner.best(), None, :]
-            results = [
-                finish(
-                    y if combine == "each" else y[0, ...] if w.shape[0] == 1 else xp.mean(y, axis=0)
-                )
-                for y in self._predictor.pieces(
-                    function, w, prediction.checked_inputs(x, self.model)
-                )
-            ]
-            return (
-                results[0] if len(results) == 1 else xp.concat(results, axis=int(combine == "each"))
-            )
+            if self.n_networks > 1 and len(members := self.learner.members(combine)) < w.shape[0]:
+                w = xp.take(w, self.backend.asarray(members, "int64"), axis=0)
+            results = []
+            for y in self._predictor.pieces(function, w, x):
+                if combine != "each":
+                    y = xp.mean(y, axis=0) if w.shape[0] > 1 else y[0, ...]
+                results.append(finish(y))
+            axis = 1 if combine == "each" else 0
+            return xp.concat(results, axis=axis) if len(results) > 1 else results[0]
 
     def test(
         self, data: Dataset | tuple[Any, ...], combine: Literal["mean", "best"] = "mean"
@@ -315,13 +308,14 @@ class Network:
     def backward(self, y: Any, weight: Any = None) -> float:
         """Find the `gradients` for the targets of the last `forward`. Returns the mean loss."""
         with self.backend.active():
-            return self._hand.backward(y, weight)
+            loss, self.flat_targets = self._hand.backward(y, weight)
+            return loss
 
     @property
-    def gradients(self) -> list[Array]:
-        """What `backward` found, laid out like `weights`."""
+    def gradients(self) -> tuple[Array, ...]:
+        """What `backward` found, laid out like `weights`. `update` obeys edits made in place."""
         with self.backend.active():
-            return self._layers(self._hand.gradient())
+            return tuple(self._layers(self._hand.gradient()))
 
     def update(self, optimizer: Stochastic, l2: float = 0.0) -> None:
         """Take one step of SGD or Adam along the `gradients`."""

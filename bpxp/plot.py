@@ -37,13 +37,14 @@ def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     else:
         raise ValueError("learning_curves takes a trained estimator or Network, or a History.")
     ax = _axes(ax)
-    for label, curve in zip(("Training", "Validation"), curves, strict=True):
-        if curve is not None:  # of several networks, one that has stopped keeps its last value
-            mean = pd.DataFrame(curve).ffill().mean(axis=1).to_numpy()
-            ax.plot(np.arange(1, len(mean) + 1), mean, label=label)
-    losses = np.concatenate([line.get_ydata() for line in ax.lines[-2:]])
-    if losses.size and 0 < 10 * losses.min() < losses.max():
-        ax.set_yscale("log")
+    # Of several networks, one that has stopped keeps its last value.
+    means = [pd.DataFrame(curve).ffill().mean(axis=1) for curve in curves if curve is not None]
+    for label, mean in zip(("Training", "Validation"), means, strict=False):
+        ax.plot(mean.index + 1, mean, label=label)
+    # A training loss that falls to nothing must not flatten the validation loss.
+    low, high = max(min(map(np.min, means)), means[-1].min() / 100), max(map(np.max, means))
+    if 0 < 10 * low < high < np.inf:
+        ax.set(yscale="log", ylim=(low / 1.3, high * 1.3))
         ax.yaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
     ax.axvline(best, label=f"Best epoch: {best}", **_GUIDE)
     ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
@@ -110,7 +111,7 @@ def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> 
     counts = pd.crosstab(actual, predicted).reindex(index=classes, columns=classes, fill_value=0)
     k, names = len(classes), [_text(label, 16) for label in classes]
     shares = counts.to_numpy() / np.maximum(counts.sum(axis=1).to_numpy(), 1)[:, None]
-    edges, size = np.arange(k + 1) - 0.5, min(10, 130 / k)
+    edges, size = np.arange(k + 1) - 0.5, min(13, 120 / k)
     ax.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.15)
     for (i, j), n in np.ndenumerate(counts.to_numpy()):
         if n or k <= 5:
@@ -140,11 +141,11 @@ def roc_curves(actual: Any, probabilities: Any, classes: Any, *, ax: Axes | None
             false, true, _ = metrics.roc_curve(members, probabilities[:, j])
             curves.append((metrics.auc(false, true), j, false, true))
     for area, j, false, true in sorted(curves, key=lambda curve: curve[0])[:_MOST_CURVES]:
-        ax.plot(false, true, label=f"{area:.3f}  {_text(classes[j], 20)}")
+        ax.plot(false, true, label=f"“{_text(classes[j], 20)}”: {area:.3f}")
     ax.plot((0, 1), (0, 1), **_GUIDE)
     ax.set(xlabel="False positive rate", ylabel="True positive rate")
     if curves:
-        title = "Area and class" + f", worst {_MOST_CURVES}" * (len(curves) > _MOST_CURVES)
+        title = "Area by class" + f", worst {_MOST_CURVES}" * (len(curves) > _MOST_CURVES)
         ax.legend(title=title, loc="lower right", fontsize="small", labelspacing=0.3)
     return ax
 
@@ -155,9 +156,10 @@ def input_importance(
     """A bar for each of the inputs that matter most, from an estimator's `rank_inputs`."""
     ax, top = _axes(ax), sorted(shares, key=lambda name: -shares[name])[:most]
     bars = ax.barh(range(len(top)), [shares[name] for name in top], height=0.65)
-    ax.bar_label(bars, [f"{shares[name]:.1%}" for name in top], padding=3, size="small")
+    ax.bar_label(bars, [f"{shares[name]:.1%}" for name in top], padding=3)
     ax.set_yticks(range(len(top)), [_text(name, 24) for name in top])
-    ax.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+    ax.set_xticks([])
+    ax.spines["bottom"].set_visible(False)
     ax.tick_params("y", length=0)
     ax.margins(x=0.14)
     some = f" (top {most} of {len(shares)})" * (most < len(shares))

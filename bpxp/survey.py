@@ -19,6 +19,7 @@ class Survey:
         self.total = 0.0  # the rows' weight
         self.weighted_rows = 0.0  # how many have any
         self.whole_targets = True  # whether a lone column of targets could be labels
+        self.on_host = True  # whether all of it is NumPy's or SciPy's
         self.ranges = dict.fromkeys(("x", "y", "y_sum", "weight"), (math.inf, -math.inf))
 
     def add(self, x: Array, y: Array, weight: Array | None) -> None:
@@ -32,13 +33,19 @@ class Survey:
                 f"The chunk at row {self.rows} has {widths(x, y, weight)} columns of x, y and "
                 f"weight, where the first has {self.widths}."
             )
+        self.on_host &= xp is np and (isinstance(x, np.ndarray) or hasattr(x, "tocsr"))
         if hasattr(x, "tocsr") and np.isfinite(x.data).all():
             x = np.append(x.data, 0.0)
         self._widen("x", *extremes("x", dense(x), self.rows))
+        counted: Array = None
+        if weight is not None and weight.shape[1] in (1, y.shape[1]):
+            counted = to_numpy(weight) != 0  # the other targets may be anything
+            y, xp = np.where(counted, to_numpy(y), 0), np
         self._widen("y", *extremes("y", y, self.rows))
         if y.shape[1] > 1:
             with np.errstate(all="ignore"):
                 sums = xp.sum(xp.astype(y, xp.float32, copy=False), axis=1)
+            sums = sums if counted is None else np.where(counted.all(axis=1), sums, 1)
             self._widen("y_sum", float(xp.min(sums)), float(xp.max(sums)))
         elif self.whole_targets and xp.isdtype(y.dtype, "real floating"):
             self.whole_targets = bool(xp.all(y == xp.floor(y)))

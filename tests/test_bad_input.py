@@ -40,7 +40,7 @@ CONSTRUCTION = {
     r"Adam's lr must be a number in \[0, inf\), not nan": lambda: bpxp.Adam(float("nan")),
     "momentum": lambda: bpxp.SGD(nesterov=True),
     "Unknown schedule": lambda: bpxp.SGD(schedule="linear"),
-    "between 0 and 1": lambda: bpxp.Quantile(90),
+    r"q must be a number in \(0, 1\), not 90": lambda: bpxp.Quantile(90),
 }
 USE = {
     "x holds NaN at row 7, column 2": lambda net: net.train((spoilt(np.nan), Y)),

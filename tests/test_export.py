@@ -6,6 +6,7 @@ import dataclasses
 import json
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 
@@ -38,6 +39,8 @@ def run_onnx(case, path, **options):
 
 
 def compile_c(model, path):
+    if not shutil.which("gcc"):
+        pytest.skip("running the C export needs gcc")
     bpxp.export(model, path)
     command = ["gcc", *STRICT.split(), "-shared", "-fPIC", path, "-o", f"{path}.so", "-lm"]
     subprocess.run(command, check=True)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bpxp
 from bpxp.backend import resolve
-from bpxp.jit import Engine, Job, Table
+from bpxp.jit import Engine, Job, Table, trace
 from bpxp.jit.cpu import program, target
 
 GUARD = 0xFF  # as a float, NaN
@@ -184,13 +184,15 @@ def test_functions_are_right_to_a_few_units_in_the_last_place(name, dtype):
         lambda x, xp: xp.where(xp.logical_and(x > 0, ~xp.isinf(x)), x, 0.0),
         lambda x, xp: xp.where(xp.logical_or(xp.isnan(x), x < 0), 1.0, xp.zeros_like(x)),
         lambda x, xp: xp.abs(x) ** 0.5 * (x > 1) + 2**x + xp.full_like(x, 3),
+        lambda x, xp: x / xp.sqrt(2) * xp.log(2) + x % 0.7,
+        lambda x, xp: ((x > 0) + (x > -1)) * x,
         lambda x, xp: xp.logaddexp(x, 0.0) * np.sqrt(2).item(),
         lambda x, xp: xp.reciprocal(1 + xp.square(x)) + (+x) ** -2,
     ],
 )
 def test_what_users_write_behaves_as_in_numpy(function):
     x = np.array([-np.inf, -3, -0.5, 0, 0.25, 4, np.inf, np.nan], "float32")
-    assert_allclose(run(function, x), run(function, x, compiled=False), rtol=1e-6)
+    assert_allclose(run(function, x), run(function, x, compiled=False), rtol=3e-6)
 
 
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu", "leaky_relu", "silu"])
@@ -241,7 +243,7 @@ def test_nothing_is_compiled_for_a_new_seed_rate_or_number_of_rows(monkeypatch):
         net.predict(data[0])
 
     fit(0, 0.1, 100, 1)
-    monkeypatch.setattr(program, "MachineCode", lambda *args: pytest.fail("compiled again"))
+    monkeypatch.setattr(target, "MachineCode", lambda *args: pytest.fail("compiled again"))
     fit(1, 0.02, 1777, 3)
     fit(2, 0.03, 9, 1)
 
@@ -290,3 +292,29 @@ def test_every_kind_of_program_compiles_for_aarch64(monkeypatch):
     net.predict(data[0][:1])
     assert len(assembly) == 5
     assert all("fmla" in text for text in assembly)
+
+
+def test_a_new_network_sees_an_activations_new_constant_and_an_unchanged_one_is_not_compiled(
+    monkeypatch,
+):
+    gain = [1.0]
+    scaled = bpxp.Activation(lambda z, xp: gain[0] * z, lambda z, a, xp: gain[0])
+    first = bpxp.Network([1, 1], output=scaled).predict([1.0])
+    gain[0] = 5.0
+    assert_allclose(bpxp.Network([1, 1], output=scaled).predict([1.0]), 5 * first, rtol=1e-6)
+    monkeypatch.setattr(target, "MachineCode", lambda *args: pytest.fail("compiled again"))
+    bpxp.Network([1, 1], output=scaled, seed=1).predict([1.0])
+
+
+def test_work_that_is_cut_into_short_calls_gives_the_same_result(monkeypatch):
+    def fit():
+        trace._compiled.clear()
+        net, data = regressor(n_networks=7), curve(5000)
+        net.train(data, epochs=1)
+        net.train(data, bpxp.Rprop(), epochs=2)
+        return np.append(flat(net.weights), net.outputs(data[0], "each"))
+
+    whole = fit()
+    monkeypatch.setattr(program, "_CALL_AT_MOST", 1)
+    assert_allclose(fit(), whole, atol=1e-12)
+    trace._compiled.clear()

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import bpxp
 from bpxp.jit import trace
-from bpxp.jit.cpu import program
+from bpxp.jit.cpu import target
 
 
 def fit(seed):
@@ -60,13 +60,13 @@ assert all(map(numpy.array_equal, found, [*expected, test_stress.fit(1)]))
 
 def test_code_that_is_no_longer_used_is_freed(monkeypatch):
     monkeypatch.setattr(trace, "MOST_KEPT", 3)
-    made, plain = [], program.MachineCode
+    made, plain = [], target.MachineCode
 
     def watched(*args):
         made.append(weakref.ref(code := plain(*args)))
         return code
 
-    monkeypatch.setattr(program, "MachineCode", watched)
+    monkeypatch.setattr(target, "MachineCode", watched)
     for units in range(1001, 1009):
         regressor([2, units, 1]).predict(np.zeros((1, 2)))
     gc.collect()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -152,6 +152,11 @@ def to_numpy(values: Any) -> np.ndarray:
 def namespace(values: Array) -> Namespace:
     """The namespace that computes on `values`."""
     return np if isinstance(values, np.ndarray) else compat.array_namespace(values)
+
+
+def beside(values: Array) -> AbstractContextManager[Any]:
+    """The context for computing on an array where it lies, which may be another GPU."""
+    return values.device if compat.is_cupy_array(values) else nullcontext()
 
 
 def thread_count() -> int:

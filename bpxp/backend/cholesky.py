@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array, Backend, thread_count
+from bpxp.backend import Array, Backend, Namespace, thread_count
 from bpxp.backend.blas import routine
 
 _STRIP, _TILE_PAIR = 160, 1024
@@ -118,7 +118,7 @@ def _factors(backend: Backend, matrix: Array, diagonal: Array) -> tuple[Array, A
     xp, identity = backend.xp, _identity(backend, matrix)
     matrix = matrix + identity * diagonal[..., None]
     if backend.module == "cupy":  # it raises nothing, and leaves a pivot that is not positive
-        factor = xp.linalg.cholesky(matrix)
+        factor = _on_gpu(xp, xp.linalg.cholesky, matrix)
     else:
         factors = []
         for i in range(matrix.shape[0]):
@@ -135,5 +135,14 @@ def _factors(backend: Backend, matrix: Array, diagonal: Array) -> tuple[Array, A
 
 def _solve_triangular(backend: Backend, factor: Array, right: Array, lower: bool) -> Array:
     if backend.module == "cupy":
-        return import_module("cupyx.scipy.linalg").solve_triangular(factor, right, lower=lower)
+        solve = partial(import_module("cupyx.scipy.linalg").solve_triangular, lower=lower)
+        return _on_gpu(backend.xp, solve, factor, right)
     return backend.xp.linalg.solve(factor, right)
+
+
+def _on_gpu(xp: Namespace, function: Callable[..., Array], *stacks: Array) -> Array:
+    """CuPy's batched routines are for many small matrices, so a few large ones go one by one."""
+    k, n = stacks[0].shape[:2]
+    if k == 1 or (n > 512 and k <= 8):
+        return xp.stack([function(*(stack[i] for stack in stacks)) for i in range(k)])
+    return function(*stacks)

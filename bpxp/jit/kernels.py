@@ -81,6 +81,13 @@ class Loop:
         load = Instruction("load", (), source.buffer.dtype, source)
         return cls(source.shape, [load], [(target, 0)]).merged()
 
+    @classmethod
+    def add(cls, total: View, term: View) -> "Loop":
+        """total += term."""
+        dtype = total.buffer.dtype
+        loads = [Instruction("load", (), dtype, view) for view in (total, term)]
+        return cls(total.shape, [*loads, Instruction("add", (0, 1), dtype)], [(total, 2)]).merged()
+
     def reads(self) -> Iterator[View]:
         for view in (line.detail for line in self.body if line.op == "load"):
             yield from (view, view.index) if view.index else (view,)

@@ -9,12 +9,15 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+FLOATING = (
+    *("divide", "pow", "abs", "sqrt", "floor", "ceil", "exp", "expm1", "log", "log1p"),
+    *("tanh", "sin", "cos", "tan", "atan", "sinh", "cosh"),
+)
 ELEMENTWISE = (
     *COMPARISONS,
-    *("add", "subtract", "multiply", "divide", "remainder", "negative", "abs", "sqrt"),
+    *FLOATING,
+    *("add", "subtract", "multiply", "remainder", "negative"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"),
-    *("exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "tan", "atan", "sinh", "cosh"),
-    *("floor", "ceil", "pow"),
 )
 _ORIGIN = np.zeros(1, np.int8)
 
@@ -156,8 +159,12 @@ class Recorder:
     # Elementwise
 
     def elementwise(self, op: str, *operands: Any) -> Node:
-        args = [self._along_rows(x) for x in self._promote(operands, floating=op == "divide")]
+        args = [self._along_rows(x) for x in self._promote(operands, floating=op in FLOATING)]
         shape = np.broadcast_shapes(*(x.shape for x in args))
+        if op == "add" and args[0].dtype == bool:
+            op = "bitwise_or"
+        if op == "remainder" and args[0].dtype.kind == "f":  # it has the divisor's sign
+            return args[0] - self.floor(args[0] / args[1]) * args[1]
         if op == "multiply":
             for x, y in (args, args[::-1]):
                 if y.op == "const" and y.detail == 1 and x.shape == shape:

@@ -52,7 +52,8 @@ class Trace(NamedTuple):
 def split(shared: Any) -> tuple[list[Array], list[float], Hashable]:
     """The shared arrays, the shared numbers, and all that a recording of them depends on."""
     leaves, structure = flatten(shared)
-    arrays, numbers, kinds = [], [], [structure]
+    kinds: list[Any] = [structure]
+    arrays, numbers = [], []
     for leaf in leaves:
         if type(leaf) is Table:
             arrays.append(leaf.array)

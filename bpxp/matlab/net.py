@@ -10,6 +10,7 @@ import numpy as np
 from bpxp import checks
 from bpxp.backend import to_numpy
 from bpxp.description import Column, Description, Member, Scaled
+from bpxp.jit import Jit
 from bpxp.matlab import division
 from bpxp.matlab.parameters import Parameters, defaults, optimizer
 from bpxp.matlab.processing import Processing, table, tables
@@ -72,7 +73,7 @@ class Net:
         seed: int | np.random.RandomState | None = 0,
         backend: Any = "numpy",
         device: Any = None,
-        jit: bool | None = None,
+        jit: Jit = None,
         **parameters: Any,
     ) -> None:
         self._hidden = tuple(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bpxp.backend import Array, Namespace
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Activation:
     """An elementwise function and its derivative.
 

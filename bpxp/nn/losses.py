@@ -7,6 +7,7 @@ is the last layer's sum z, which keeps them exact for huge logits. For the rest 
 from dataclasses import dataclass
 from typing import ClassVar
 
+from bpxp import checks
 from bpxp.backend import Array, Namespace
 from bpxp.nn.activations import SOFTMAX, logistic
 
@@ -74,8 +75,7 @@ class Huber(Loss):
     delta: float = 1.0
 
     def __post_init__(self) -> None:
-        if not self.delta > 0:
-            raise ValueError(f"Huber's delta must be positive, not {self.delta!r}.")
+        checks.numbers(self, delta="(0, inf)")
 
     def value(self, u: Array, t: Array, xp: Namespace) -> Array:
         size = xp.abs(u - t)
@@ -99,8 +99,7 @@ class Quantile(Loss):
     q: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 < self.q < 1:
-            raise ValueError(f"The quantile q must lie between 0 and 1, not {self.q!r}.")
+        checks.numbers(self, q="(0, 1)")
 
     def value(self, u: Array, t: Array, xp: Namespace) -> Array:
         return xp.where(u > t, (1 - self.q) * (u - t), self.q * (t - u))

@@ -46,6 +46,7 @@ class SGD(Stochastic):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.numbers(self, momentum="[0, 1)")
+        object.__setattr__(self, "nesterov", bool(self.nesterov))
         if self.nesterov and not self.momentum:
             raise ValueError("nesterov=True needs a momentum above 0, such as 0.9.")
 

@@ -24,6 +24,16 @@ class Tables(NamedTuple):
     rows: Table | None  # the rows to use: each network's own, end to end
     extra: Any = None  # whatever else a block function needs
 
+    @classmethod
+    def of(cls, chunk: Chunk, backend: Backend, extra: Any = None) -> "Tables":
+        x, t, weight, _ = chunk.map(lambda a: Table(on_device(a, backend)))
+        rows = (
+            None
+            if chunk.rows is None
+            else Table(backend.asarray(chunk.rows.reshape(-1, 1), "int32"))
+        )
+        return cls(x, t, weight, rows, extra)
+
 
 class Batch(NamedTuple):
     """Samples in columns: (networks or 1, units, samples)."""
@@ -52,6 +62,8 @@ def gather(
         weight = weight * columns(tables.weight, rows, dtype, xp)
     if t.shape[1] < model.sizes[-1]:  # labels become one-hot columns
         t = xp.astype(t == xp.arange(model.sizes[-1], dtype=dtype, device=t.device)[:, None], dtype)
+    elif tables.weight is not None:  # a target with no weight may be anything, NaN included
+        t = xp.where(weight > 0, t, 0.0)
     return Batch(x, t, weight)
 
 
@@ -93,6 +105,7 @@ class Feed:
         self.total = np.broadcast_to(data.total, networks)[:, None]
         self.offset = np.arange(networks)[:, None] * (0 if data.rows is None else self.count)
         self.extra: Any = None
+        self._mapped: Chunk | None = None
         self._whole: tuple[Tables, int] | None = None
 
     def chunks(
@@ -102,18 +115,16 @@ class Feed:
         if not self.data.streamed:
             if self._whole is None:
                 whole = next(self.data.chunks())._replace(rows=self.data.rows)
-                self._whole = self._tables(whole)[0], self.count
+                self._whole = Tables.of(whole, self.backend, self.extra), self.count
             yield self._whole
             return
         source, seen = map(self._fetch, self.data.chunks(multiple, rng)), 0
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(next, source, None)
-            while chunk := coming.result():
-                coming = reader.submit(next, source, None)
-                tables, count = self._tables(chunk)
-                if (seen := seen + count) > self.count:
-                    break
-                yield tables, count
+        # A GPU's arrays must be read on the caller's own thread, which has its device and stream.
+        for chunk in _read_ahead(source) if self.data.survey.on_host else source:
+            count = chunk.x.shape[0] if chunk.rows is None else len(chunk.rows)
+            if (seen := seen + count) > self.count:
+                break
+            yield Tables.of(chunk, self.backend, self.extra), count
         if seen != self.count:
             raise ValueError(
                 f"The source of chunks must give the same {self.count} rows each time."
@@ -131,16 +142,20 @@ class Feed:
         if direct and x.flags.c_contiguous and x.dtype.name in usable:
             step = max(1, mmap.PAGESIZE // x.strides[0])
             x[rows[::step], :: mmap.PAGESIZE // x.itemsize].max()
-            return chunk
+            self._mapped = self._mapped or chunk.map(lambda a: on_device(a, self.backend))
+            return self._mapped._replace(rows=rows)
         return chunk.gathered()
 
-    def _tables(self, chunk: Chunk) -> tuple[Tables, int]:
-        backend, rows = self.backend, chunk.rows
-        x, t, weight, _ = chunk.map(lambda a: Table(on_device(a, backend)))
-        if rows is None:
-            return Tables(x, t, weight, None, self.extra), x.shape[0]
-        order = Table(backend.asarray(rows.reshape(-1, 1), "int32"))
-        return Tables(x, t, weight, order, self.extra), rows.size
+
+def _read_ahead(source: Iterator[Chunk]) -> Iterator[Chunk]:
+    reader = ThreadPoolExecutor(1)
+    try:
+        coming = reader.submit(next, source, None)
+        while chunk := coming.result():
+            coming = reader.submit(next, source, None)
+            yield chunk
+    finally:
+        reader.shutdown(wait=False)  # Ctrl-C does not wait for a slow source
 
 
 def check_targets(data: Dataset, model: Model, precision: str) -> None:

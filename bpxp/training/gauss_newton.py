@@ -44,8 +44,16 @@ class SecondOrder(Objective):
         at_hand = self.ranks.comm is None and not self.feed.data.streamed
         self.by_rows = at_hand and residuals < model.n_weights
         side = residuals if self.by_rows else model.n_weights
+        # The most numbers that a row takes, in products of two layers' inputs or of their deltas.
+        widest = (
+            (1 + max(model.sizes[:-1])) ** 2
+            + max(model.sizes[1:]) ** 2
+            + model.sizes[-1] * model.width
+        )
+        size = max(32, min(64 if model.n_weights < 200 else 256, _BLOCK_ITEMS // widest // 16 * 16))
+        items = 6 * side**2 + (residuals * model.width if self.by_rows else size * widest)
         backend.require(
-            side**2 * (16 + 6 * len(self.totals) * np.dtype(backend.precision).itemsize),
+            16 * side**2 + items * len(self.totals) * np.dtype(backend.precision).itemsize,
             f"Levenberg-Marquardt on {model.n_weights:,} weights and {residuals:,} residuals",
             "Use bpxp.LBFGS(), bpxp.SCG() or bpxp.Adam(), or a smaller network.",
         )
@@ -55,9 +63,6 @@ class SecondOrder(Objective):
         if not self.by_rows:
             self.feed.extra = tuple(backend.asarray(p, "int32") for p in curvature.pairs(model, np))
             self.positions = backend.asarray(curvature.pair_positions(model, np).ravel(), "int64")
-            widest = (1 + max(model.sizes)) ** 2
-            size = 64 if model.n_weights < 200 else 256
-            size = max(32, min(size, _BLOCK_ITEMS // widest // 16 * 16))
             eager_width = widest + model.sizes[-1] * max(model.sizes[1:]) ** 2
             self.job = Job(partial(_pair_sums, model), size, 3 * eager_width)
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bpxp.backend import Array, Backend, namespace, to_numpy
-from bpxp.history import History
+from bpxp.history import History, Stop
 from bpxp.optim.fullbatch import FullBatch
+from bpxp.training.objective import Objective
 from bpxp.tree import map_leaves
 
 
@@ -27,7 +28,7 @@ class Run:
 class Learner:
     w: Array
     memory: Any = None  # the optimiser's state
-    optimizer: str | None = None  # the name of its class
+    optimizer: str | None = None  # whose state that is
     local: bool = False  # whether that state makes sense only at the weights where it was left
     epoch: int = 0
     run: Run | None = None
@@ -36,37 +37,54 @@ class Learner:
 
     def assign(self, w: Array) -> None:
         """Put other weights in place of those that training arrived at."""
-        self.w, self.run = w, None
+        self.w, self.scores = w, None
         if self.local:
             self.memory = None
 
     def adopt(self, optimizer: object) -> None:
-        """Keep the optimiser's state if it is of the kind last used."""
-        name = type(optimizer).__name__
+        """Keep the optimiser's state if it is the one last used."""
+        self.local = isinstance(optimizer, FullBatch)  # these keep some settings in their state
+        name = repr(optimizer) if self.local else type(optimizer).__name__
         if name != self.optimizer:
-            self.memory, self.run = None, None
-        self.optimizer, self.local = name, isinstance(optimizer, FullBatch)
+            self.memory, self.optimizer = None, name
 
-    def span(self, epochs: int) -> range:
-        """The epochs of a run: the unfinished one, if that is just what these would complete."""
-        resumed = self.run is not None and self.run.last == self.epoch + epochs
-        return range(self.run.first if self.run and resumed else self.epoch, self.epoch + epochs)
+    def span(self, epochs: int, validation: Objective | None) -> range:
+        """The epochs of a `train` call: those of the open run, if the call takes it up again.
+
+        It does so if it ends where that run would have, and has the same validation set.
+        """
+        run, history, end = self.run, self.history, self.epoch + epochs
+        if run and history and run.last == end:
+            recorded = history.validation_loss
+            if recorded is None or validation is None:
+                same = recorded is None and validation is None
+            else:
+                now = to_numpy(validation.value(self.w).loss)[:, 0]
+                same = not np.any(abs(now / recorded[-1] - 1) > 1e-3)
+            if same:
+                return range(run.first, end)
+        return range(self.epoch, end)
 
     def begin(self, span: range, optimizer: object) -> History:
         self.adopt(optimizer)
-        if self.history is None or not self.run or range(self.run.first, self.run.last) != span:
+        if self.history is None or span.start == self.epoch:
             k = self.w.shape[0]
             self.run = Run(span.start, span.stop, self.w, np.full(k, np.inf), np.zeros(k, int))
             self.history = History(k)
         return self.history
 
-    def best(self) -> int:
-        """The network whose watched loss is lowest."""
-        if self.w.shape[0] == 1:
-            return 0
-        if self.scores is None:
-            raise RuntimeError("There is no best network before training; use combine='mean'.")
-        return int(np.argmin(self.scores))
+    def members(self, combine: str) -> np.ndarray:
+        """The networks that predict: each, the best, or for the mean all that did not diverge."""
+        k = self.w.shape[0]
+        if combine == "each" or k == 1:
+            return np.arange(k)
+        if self.scores is None or self.history is None:
+            if combine == "best":
+                raise RuntimeError("No network is known to be best until `train` has judged them.")
+            return np.arange(k)
+        diverged = np.array([stop is Stop.DIVERGED for stop in self.history.stops])
+        sound = np.flatnonzero(~diverged | diverged.all())
+        return sound if combine == "mean" else sound[np.argsort(self.scores[sound])[:1]]
 
     def moved(self, backend: Backend) -> "Learner":
         """A copy with its arrays on another backend."""

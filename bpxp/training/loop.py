@@ -16,6 +16,9 @@ from bpxp.training.ranks import Ranks
 from bpxp.training.stepper import Advance, Stepper
 from bpxp.tree import map_leaves
 
+Curves = dict[str, np.ndarray]  # each (epochs, active networks)
+Reasons = dict[Stop, np.ndarray]  # each a mask over the active networks
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -27,122 +30,115 @@ class Rules:
     time_limit: float | None
     keep_best: bool
 
+    @property
+    def judge_each_epoch(self) -> bool:
+        return self.keep_best or self.patience is not None or self.goal is not None
 
+
+@dataclass
 class Loop:
-    def __init__(
-        self,
-        learner: Learner,
-        stepper: Stepper,
-        validation: Objective | None,
-        rules: Rules,
-        backend: Backend,
-        ranks: Ranks,
-    ) -> None:
-        assert learner.run is not None and learner.history is not None  # noqa: PT018
-        self.learner, self.run, self.history = learner, learner.run, learner.history
-        self.stepper, self.validation, self.rules = stepper, validation, rules
-        self.backend, self.ranks, self.xp = backend, ranks, backend.xp
-        self.watched = "loss" if validation is None else "validation_loss"
-        self.began = time.perf_counter()
+    """Runs a learner's open `Run` to its end. Networks that stop leave the `active` ones."""
 
-    def __call__(self, callback: Callable[[], bool] | None, progress: Progress) -> None:
-        self.progress = progress
+    learner: Learner
+    stepper: Stepper
+    validation: Objective | None
+    rules: Rules
+    callback: Callable[[], bool] | None
+    progress: Progress
+    backend: Backend
+    ranks: Ranks
+
+    def __call__(self) -> None:
+        assert self.learner.run is not None and self.learner.history is not None  # noqa: PT018
+        self.run, self.history, self.xp = self.learner.run, self.learner.history, self.backend.xp
+        self.watched = "loss" if self.validation is None else "validation_loss"
+        self.began, reason = time.perf_counter(), Stop.INTERRUPTED
         try:
-            self._finish(self._train(callback))
-        except KeyboardInterrupt:
-            self._finish(Stop.INTERRUPTED)
-            raise
+            with self.stepper.running():
+                reason = self._train()
         finally:
-            progress.close()
+            self._finish(reason)
+            self.progress.close()
 
-    def _train(self, callback: Callable[[], bool] | None) -> Stop:
-        learner, rules = self.learner, self.rules
-        watchful = (
-            callback
-            or self.validation
-            or rules.keep_best
-            or rules.patience
-            or rules.goal is not None
-        )
+    def _train(self) -> Stop:
+        learner = self.learner
+        one_by_one = bool(self.callback or self.validation or self.rules.judge_each_epoch)
         self._regroup()
-        while self.active.size and learner.epoch < self.run.last:
-            if self._hurry():
+        while self.active.size and (left := self.run.last - learner.epoch):
+            if self._out_of_time():
                 return Stop.TIME_LIMIT
-            epochs = (
-                1 if watchful else min(self.stepper.epochs_at_once, self.run.last - learner.epoch)
-            )
-            result = self._advance(epochs)
-            if epochs > 1 and not self._finite(result).all():
-                watchful = True  # go back, and find the epoch at fault
+            epochs = 1 if one_by_one else min(self.stepper.epochs_at_once, left)
+            w, memory = self._take((learner.w, learner.memory))
+            result = self.stepper.advance(w, memory, learner.epoch, epochs, self._out_of_time)
+            finite = to_numpy(self.xp.all(self.xp.isfinite(result.w), axis=1))
+            finite = finite & np.isfinite(result.curves["loss"]).all(axis=0)
+            if epochs > 1 and not finite.all():
+                one_by_one = True  # go back, and find the epoch at fault
                 continue
-            self._commit(result)
+            self._commit(result, finite)
+            if self.callback and self._call_back(self.callback):
+                return Stop.CALLBACK
             if not result.whole:
                 return Stop.TIME_LIMIT
-            if callback and self.ranks.any(callback()):
-                return Stop.CALLBACK
         return Stop.EPOCHS
 
-    def _hurry(self) -> bool:
+    def _out_of_time(self) -> bool:
         self.progress.show(self.history)
         limit = self.rules.time_limit
         return limit is not None and self.ranks.any(time.perf_counter() - self.began >= limit)
 
-    def _advance(self, epochs: int) -> Advance:
-        w, memory = self._take((self.learner.w, self.learner.memory))
-        return self.stepper.advance(w, memory, self.learner.epoch, epochs, self._hurry)
-
-    def _finite(self, result: Advance) -> np.ndarray:
-        weights = to_numpy(self.xp.all(self.xp.isfinite(result.w), axis=1))
-        return weights & np.isfinite(result.curves["loss"]).all(axis=0)
-
     def _regroup(self) -> None:
-        """Turn to the networks that are still training."""
-        learner, history = self.learner, self.history
+        """Turn to the networks that are still training, and judge them if they are new."""
+        history = self.history
         self.active = np.flatnonzero([stop is None for stop in history.stops])
         if not self.active.size:
             return
-        start = self.stepper.begin(self.active, *self._take((learner.w, learner.memory)))
+        start = self._begin()
         self._validation = self.validation and self.validation.only(self.active)
-        if learner.memory is None:
-            learner.memory = start.memory
-        if not history.epochs:
+        if not history.initial:
             curves = start.curves | self._validate(start.w)
-            history.initial = history.initial or {name: c[0] for name, c in curves.items()}
-            self._stop(start.stops | self._judge(start.w, curves, count=False))
+            history.initial = {name: curve[0] for name, curve in curves.items()}
+            self._stop(start.stops | self._judge(start.w, curves, epochs=0))
 
-    def _validate(self, w: Array) -> dict[str, np.ndarray]:
+    def _begin(self) -> Advance:
+        learner = self.learner
+        start = self.stepper.begin(self.active, *self._take((learner.w, learner.memory)))
+        if learner.memory is None:  # a network that has stopped gets any row: it will use none
+            rows = np.searchsorted(self.active, np.arange(len(self.history.stops)))
+            everyone = self.active.size == len(rows)
+            learner.memory = (
+                start.memory if everyone else self._rows(start.memory, rows % self.active.size)
+            )
+        return start
+
+    def _validate(self, w: Array) -> Curves:
         if not self._validation:
             return {}
         return {"validation_loss": to_numpy(self._validation.value(w).loss).T}
 
-    def _commit(self, result: Advance) -> None:
+    def _commit(self, result: Advance, finite: np.ndarray) -> None:
         """Take on the result, but for the networks that diverged: they keep what they had."""
-        learner, finite = self.learner, self._finite(result)
-        w, memory = self._put((learner.w, learner.memory), (result.w, result.memory), finite)
-        curves = (
-            result.curves | self._validate(result.w) if result.whole else self._validate(result.w)
-        )
-        epochs = len(result.curves["loss"]) if finite.any() else 0
-        learner.w, learner.memory, learner.epoch = w, memory, learner.epoch + epochs
-        if epochs:
-            values = {name: curve[:, finite] for name, curve in curves.items()}
-            values["seconds"] = np.array(time.perf_counter() - self.began)
-            self.history.extend(self.active[finite], epochs, values)
-        curves = {name: np.where(finite, curve, np.nan) for name, curve in curves.items()}
+        learner, history = self.learner, self.history
+        curves = result.curves | self._validate(result.w)
+        if not finite.all():
+            curves = {name: np.where(finite, curve, np.nan) for name, curve in curves.items()}
+        if finite.any():
+            w, memory = self._put((learner.w, learner.memory), (result.w, result.memory), finite)
+            seconds = {"seconds": time.perf_counter() - self.began}
+            history.extend(self.active, len(curves["loss"]), curves | seconds)
+            learner.w, learner.memory, learner.epoch = w, memory, self.run.first + history.epochs
         if not self.rules.keep_best:
-            self.history.best_epochs[self.active[finite]] = self.history.epochs
+            history.best_epochs[self.active[finite]] = history.epochs
         self._stop(self._judge(result.w, curves) | result.stops | {Stop.DIVERGED: ~finite})
 
-    def _judge(
-        self, w: Array, curves: dict[str, np.ndarray], count: bool = True
-    ) -> dict[Stop, np.ndarray]:
+    def _judge(self, w: Array, curves: Curves, epochs: int = 1) -> Reasons:
         """Note which networks have improved, and return the rules that they meet."""
         run, rules, active, met = self.run, self.rules, self.active, {}
-        if self.watched in curves:
+        if rules.judge_each_epoch and self.watched in curves:
             score, best = curves[self.watched][-1], run.best[active]
             better = score < best
             run.stale[active] = np.where(
-                score < best - rules.min_delta, 0, run.stale[active] + count
+                score < best - rules.min_delta, 0, run.stale[active] + epochs
             )
             run.best[active] = np.where(better, score, best)
             if rules.keep_best and better.any():
@@ -154,7 +150,7 @@ class Loop:
             met[Stop.GOAL] = curves["loss"][-1] <= rules.goal
         return met
 
-    def _stop(self, reasons: dict[Stop, np.ndarray]) -> None:
+    def _stop(self, reasons: Reasons) -> None:
         """Later reasons overrule earlier ones."""
         stopped = {i: stop for stop, which in reasons.items() for i in self.active[which]}
         for i, stop in stopped.items():
@@ -162,24 +158,48 @@ class Loop:
         if stopped:
             self._regroup()
 
+    def _call_back(self, callback: Callable[[], bool]) -> bool:
+        """Whether the callback asks to stop. If it changes the weights, go on from those."""
+        learner, xp = self.learner, self.xp
+        if not learner.local and self.ranks.comm is None:
+            return callback()
+        before, memory = xp.asarray(learner.w, copy=True), learner.memory
+        stop = callback()
+        learner.memory = memory
+        if self.ranks.any(bool(xp.any(learner.w != before))):
+            own = learner.w if self.ranks.rank == 0 else xp.zeros_like(before)
+            learner.assign(self.ranks.sum(own, self.backend))
+            self._regroup()
+        return self.ranks.any(stop)
+
     def _finish(self, reason: Stop) -> None:
         learner, history, run = self.learner, self.history, self.run
-        history.stops = [stop or reason for stop in history.stops]
-        learner.run = None
-        if not self.rules.keep_best:
-            run.best = history.final(self.watched)
-        elif (history.best_epochs < history.epochs).any() or reason is Stop.TIME_LIMIT:
-            learner.assign(run.best_w if np.isfinite(run.best).any() else learner.w)
-        if Stop.STALLED in history.stops or Stop.DIVERGED in history.stops:
-            learner.memory = None  # the next call starts afresh
-        learner.scores = run.best
+        history.epochs = learner.epoch - run.first  # in case Ctrl-C came between the two
+        history.best_epochs = np.minimum(history.best_epochs, history.epochs)
+        history.stops, learner.run = [stop or reason for stop in history.stops], None
+        spent = np.array([stop in (Stop.STALLED, Stop.DIVERGED) for stop in history.stops])
+        if self.rules.keep_best and np.isfinite(run.best).any():
+            if learner.local:
+                spent |= to_numpy(self.xp.any(run.best_w != learner.w, axis=1))
+            learner.w = run.best_w
+        if history.epochs or self.watched in history.initial:
+            learner.scores = history.final(self.watched)
+        # These networks' optimiser state is of no more use: their next call starts afresh.
+        if spent.all() or (spent.any() and reason is Stop.INTERRUPTED):
+            learner.memory = None
+        elif spent.any():
+            self.active = np.flatnonzero(spent)
+            fresh = self.stepper.begin(self.active, self._take(learner.w), None).memory
+            learner.memory = self._put(learner.memory, fresh, spent[spent])
+
+    def _rows(self, tree: Any, rows: np.ndarray) -> Any:
+        index = self.backend.asarray(rows, "int64")
+        return map_leaves(lambda a: self.xp.take(a, index, axis=0), tree)
 
     def _take(self, tree: Any) -> Any:
         """The active networks' rows of every array."""
-        if self.active.size == len(self.history.stops):
-            return tree
-        index = self.backend.asarray(self.active, "int64")
-        return map_leaves(lambda a: self.xp.take(a, index, axis=0), tree)
+        everyone = self.active.size == len(self.history.stops)
+        return tree if everyone else self._rows(tree, self.active)
 
     def _put(self, old: Any, new: Any, which: np.ndarray) -> Any:
         """`old`, with the rows of `which` of the active networks taken from `new`."""
@@ -188,5 +208,4 @@ class Loop:
             return new
         rows = np.arange(k)
         rows[self.active[which]] = k + np.flatnonzero(which)
-        xp, index = self.xp, self.backend.asarray(rows, "int64")
-        return map_leaves(lambda a, b: xp.take(xp.concat([a, b]), index, axis=0), old, new)
+        return self._rows(map_leaves(lambda a, b: self.xp.concat([a, b]), old, new), rows)

@@ -116,7 +116,8 @@ class Minibatch:
         model = objective.model
         # Runs of steps go in one call, unless a batch spans ranks or chunks, or outlasts a call.
         spread = len(self.shards) > 1 or (self.steps == 1 and self.feed.data.streamed)
-        self.scanned = not spread and self.batch * model.n_weights < 4e9
+        most = 1e12 if objective.backend.module == "cupy" else 4e9  # multiply-adds in a step
+        self.scanned = not spread and self.batch * model.n_weights < most
         size = block_size(model, batch_size if batched else self.batch, batched)
         job = Job(partial(_gradient, model), size, model.width, _update)
         if not self.scanned:
@@ -149,27 +150,29 @@ class Minibatch:
     def advance(
         self, w: Array, memory: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
     ) -> Advance:
-        state, records, done = State(w, memory, *self.fixed), [], 0
+        start, records, done = State(w, memory, *self.fixed), [], 0
         calls = self._scan if self.scanned else self._step_by_step
-        for state, record in calls(state, epoch, epochs):  # noqa: B020 (each call goes on from the last)
+        for state, record in calls(start, epoch, epochs):  # noqa: B007 (the last is kept)
             done += record.shape[1]
             records.append(record)
-            if done < epochs * self.steps and epochs == 1 and hurry():
-                return Advance(
-                    state.w, state.memory, {"loss": np.empty((0, w.shape[0]))}, {}, False
-                )
-        sums = to_numpy(self.xp.concat(records, axis=1)).reshape(-1, epochs, self.steps)
-        loss = sums.sum(axis=2, dtype=float).T / self.objective.count
-        return Advance(state.w, state.memory, {"loss": loss}, {})
+            if epochs == 1 and done < self.steps and hurry():
+                break
+        sums = to_numpy(self.xp.concat(records, axis=1)).reshape(-1, epochs, done // epochs)
+        whole = done == epochs * self.steps
+        rows = self.objective.count if whole else done * sum(batch for _, batch in self.shards)
+        return Advance(
+            state.w, state.memory, {"loss": sums.sum(axis=2, dtype=float).T / rows}, {}, whole
+        )
 
     def _chunks(self, epoch: int, multiple: int) -> Iterator[tuple[Shared, int, int]]:
-        """For each chunk: what its steps share, its rows, and what it adds to their counter."""
+        """For each chunk: what its steps share, its rows, and their counter."""
         mixed = self.shuffle and self.feed.data.streamed
         rng = np.random.default_rng([self.keys[0].item() % 2**32, epoch]) if mixed else None
         for i, (tables, count) in enumerate(self.feed.chunks(multiple, rng)):
             grid = Grid.of(count) if self.shuffle else None
-            salt = 0x3C6EF372 * (i * len(self.shards) + self.ranks.rank)
-            yield self.shared._replace(tables=tables, grid=grid), count, salt
+            counter = epoch + 0x3C6EF372 * (i * len(self.shards) + self.ranks.rank)
+            as_int32 = (counter + 2**31) % 2**32 - 2**31
+            yield self.shared._replace(tables=tables, grid=grid), count, as_int32
 
     def _rates(self, steps: np.ndarray) -> np.ndarray:
         """The learning rate of steps counted from the network's first."""
@@ -180,7 +183,7 @@ class Minibatch:
 
     def _scan(self, state: State, epoch: int, epochs: int) -> Iterator[tuple[State, Array]]:
         before = epoch * self.steps
-        for shared, count, salt in self._chunks(epoch, self.batch):
+        for shared, count, counter in self._chunks(epoch, self.batch):
             steps, first = -(-count // self.batch), 0
             while first < epochs * steps:
                 began = time.perf_counter()
@@ -189,8 +192,7 @@ class Minibatch:
                 )
                 ahead, within = np.divmod(step, steps)
                 rows = np.minimum(self.batch, count - within * self.batch)
-                counter, start = ahead + (epoch + salt) % 2**32, within * self.batch
-                whole = (numbers.astype(np.int32) for numbers in (counter, start, rows))
+                whole = (n.astype(np.int32) for n in (counter + ahead, within * self.batch, rows))
                 ticks = Tick._make([*whole, self._rates(before + step)])
                 state, records = self.program.scan(state, shared, rows, ticks)
                 rate = len(step) / (time.perf_counter() - began)
@@ -208,8 +210,8 @@ class Minibatch:
             total = self.xp.zeros_like(state.decay), self.xp.zeros_like(state.w)
             while wanted:
                 if not left:
-                    shared, count, salt = next(chunks)
-                    left, counter = count, (epoch + salt + 2**31) % 2**32 - 2**31
+                    shared, count, counter = next(chunks)
+                    left = count
                 rows = min(wanted, left)
                 tick = Tick(counter, count - left, sum(sizes), lr)
                 total = map_leaves(

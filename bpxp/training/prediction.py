@@ -83,7 +83,11 @@ def score(model: Model, data: Dataset, predict: Callable[[Array], Array]) -> flo
         elif model.loss.link == "sigmoid":
             terms = np.all((y > 0.5) == (t > 0.5), axis=1, keepdims=True)
         else:
-            terms = (y - t) ** 2
+            with np.errstate(all="ignore"):
+                terms = (y - t) ** 2
         terms, weight = np.broadcast_arrays(terms, 1.0 if weight is None else to_numpy(weight))
-        total, weights = total + np.sum(terms * weight), weights + np.sum(weight)
+        total, weights = (
+            total + np.sum(np.where(weight > 0, terms, 0) * weight),
+            weights + np.sum(weight),
+        )
     return float(total / weights)

@@ -1,7 +1,8 @@
 """The settings of a `train` call: checked, and turned into the parts that the loop drives."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bpxp.training.fullbatch import Iterations
 from bpxp.training.loop import Rules
 from bpxp.training.minibatch import Minibatch
 from bpxp.training.objective import Objective
+from bpxp.training.ranks import Ranks
 from bpxp.training.stepper import Stepper
 
 Optimizer = Stochastic | FullBatch
@@ -37,6 +39,19 @@ def rules(
     )
 
 
+def callback(given: Any, network: object, ranks: Ranks) -> Callable[[], bool] | None:
+    """One function that calls them all, on the first rank, and says whether any returned True."""
+    functions = list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
+    if not all(map(callable, functions)):
+        raise TypeError(f"callback must be a function of the network, not {given!r}.")
+
+    def call() -> bool:
+        answers = [function(network) for function in functions if ranks.rank == 0]
+        return any(answer is True or answer is np.True_ for answer in answers)
+
+    return call if ranks.any(bool(functions)) else None
+
+
 @dataclass(frozen=True)
 class Method:
     """An optimiser, and how rows reach it."""
@@ -51,19 +66,13 @@ class Method:
         dropout = checks.number("dropout", self.dropout, "[0, 1)")
         if dropout and not objective.model.hidden:
             raise ValueError("dropout acts on hidden layers, and this network has none.")
-        rows = (
-            math.inf
-            if size == "full"
-            else None
-            if size is None
-            else checks.whole("batch_size", size)
-        )
+        rows = MAX_ROWS if size in (None, "full") else checks.whole("batch_size", size)
         if isinstance(optimizer, Stochastic):
-            batch = int(min(rows or BATCH_SIZE, MAX_ROWS))
+            batch = BATCH_SIZE if size is None else min(rows, MAX_ROWS)
             return Minibatch(objective, optimizer, keys, span, batch, self.shuffle, dropout)
         if not isinstance(optimizer, FullBatch):
             raise TypeError(f"optimizer must be one such as bpxp.Adam(), not {optimizer!r}.")
-        if dropout or (rows or math.inf) < objective.feed.count:
+        if dropout or rows < objective.feed.count:
             raise ValueError(
                 f"{type(optimizer).__name__} compares the loss over all rows from step to step, so "
                 f"it takes no {'dropout' if dropout else 'batch_size'}. Leave it out, or use Adam."

@@ -92,9 +92,10 @@ class Plan:
 
 def describe_network(net: Network) -> Description:
     """A network takes numbers as they are, and gives the mean of its networks' outputs."""
-    n, m, k = net.sizes[0], net.sizes[-1], net.n_networks
+    n, m = net.sizes[0], net.sizes[-1]
+    w = to_numpy(net.learner.w)[net.learner.members("mean")].astype(float)
     inputs = Scaled(np.arange(n), np.zeros(n), np.ones(n))
-    member = Member((inputs,), net.model, to_numpy(net.learner.w).astype(float), np.full(k, 1 / k))
+    member = Member((inputs,), net.model, w, np.full(len(w), 1 / len(w)))
     labelled = isinstance(net.model.output, Softmax) or (
         net.model.loss.link == "sigmoid" and net.flat_targets and m > 1
     )

@@ -11,7 +11,7 @@ from bpxp.formats.atomic import destination
 from bpxp.formats.model_file import container, tags
 from bpxp.formats.model_file.container import FilePath, ModelFileError
 from bpxp.formats.model_file.tree import Reader, Writer
-from bpxp.jit import Engine
+from bpxp.jit import Engine, Jit
 from bpxp.network import Network
 
 __all__ = ["Checkpoint", "ModelFileError", "load", "save", "summary"]
@@ -42,7 +42,7 @@ def load(
     *,
     custom: Iterable[Any] = (),
     device: Any = None,
-    jit: bool | None = None,
+    jit: Jit = None,
 ) -> Any:
     """The model that `save` wrote, on any backend. No code in the file is run.
 

@@ -16,7 +16,7 @@ from bpxp.jit.cpu.products import PANEL_BYTES, write_product
 from bpxp.jit.cpu.target import Target
 from bpxp.jit.cpu.team import TASK, cell, flushing_subnormals, write_parallel
 from bpxp.jit.fuse import SCRATCH, Stage, aligned
-from bpxp.jit.kernels import Buffer, Instruction, Kernel, Loop, Product
+from bpxp.jit.kernels import Buffer, Kernel, Loop, Product
 from bpxp.jit.trace import CURSOR, NUMBERS, OUT, RECORD, TERM, TOTAL, Trace
 
 _SHARE_ABOVE = 4000  # the work, in vector operations, that repays a visit to the mailboxes
@@ -167,9 +167,7 @@ class Driver:
         if "add" not in self._module.functions:
             n, dtype = self.trace.starts[-1], self.trace.dtype
             a, b = (Buffer(slot, 0, n, dtype).whole([n]) for slot in (OUT, TERM))
-            body = [Instruction("load", (), dtype, a), Instruction("load", (), dtype, b)]
-            loop = Loop((n,), [*body, Instruction("add", (0, 1), dtype)], [(a, 2)])
-            self._stage("add", Stage([loop.merged()], 0))
+            self._stage("add", Stage([Loop.add(a, b)], 0))
         cell(context, OUT).store(total)
         cell(context, TERM).store(term)
         context.f.call(self._module.functions["add"], context)

@@ -49,7 +49,7 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", True)
-    __floordiv__, __mod__ = _arithmetic("", "udiv"), _arithmetic("frem", "srem")  # both for x >= 0
+    __floordiv__, __mod__ = _arithmetic("", "udiv"), _arithmetic("", "srem")  # both for x >= 0
     __rfloordiv__ = _arithmetic("", "udiv", True)
     __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr")

@@ -9,7 +9,7 @@ import numpy as np
 from bpxp.backend import thread_count
 from bpxp.backend.blas import address
 from bpxp.jit.cpu.driver import Driver, Setting
-from bpxp.jit.cpu.target import MachineCode, Target, host
+from bpxp.jit.cpu.target import Target, compile_text, host
 from bpxp.jit.cpu.team import team
 from bpxp.jit.fuse import ALIGNMENT, aligned
 from bpxp.jit.program import Job
@@ -44,7 +44,7 @@ def driver_for(
 class _Compiled:
     def __init__(self, driver: Driver) -> None:
         self.driver, self.trace = driver, driver.trace
-        self.code = MachineCode(driver.text(), driver.target)
+        self.code = compile_text(driver.text(), driver.target)
         self.run, self.serve = self.code.function("run"), self.code.function("serve")
         self.data = empty(1, len(self.trace.data), np.dtype(np.uint8))
         self.data[0] = np.frombuffer(self.trace.data, np.uint8)
@@ -79,15 +79,11 @@ class CpuProgram:
 
     def sum(self, state: Any, shared: Any, count: int) -> Any:
         args = self._bind(state, shared, None, summed=True)
-        recorded, step, networks = (
-            self._compiled.trace,
-            self._compiled.rows_a_call,
-            len(args.own[0]),
-        )
+        recorded, step, total = self._compiled.trace, self._compiled.rows_a_call, None
         for start in range(0, count, step):
-            part = empty(networks, recorded.starts[-1], recorded.dtype)
+            part = empty(len(args.own[0]), recorded.starts[-1], recorded.dtype)
             self._call(args, TOTAL, part, start, min(start + step, count))
-            total: np.ndarray = np.add(total, part, out=total) if start else part  # noqa: F821
+            total = part if total is None else np.add(total, part, out=total)
         return recorded.unpack(total)
 
     def scan(
@@ -144,19 +140,26 @@ class CpuProgram:
     ) -> None:
         """Run over the rows from `start` to `count`, with `out` in the given slot."""
         compiled, driver, (own, arrays, numbers) = self._compiled, self._compiled.driver, args
-        slots = [*_UNSET, *map(address, own), *map(address, arrays)]
-        distances = [*_UNSET, *[a.strides[0] for a in own], *[0] * len(arrays)]
-        slots[DATA], slots[slot], distances[slot] = (
-            address(compiled.data),
-            address(out),
-            out.strides[0],
-        )
         lanes = blocks = -((start - count) // driver.size)
         if driver.summed:  # a power of two, with about four blocks each
             lanes = min(driver.most_lanes, 1 << max(1, blocks.bit_length() - 3))
         steps = (0, 1) if counts is None else (address(counts), len(counts))
+        work = len(out) * steps[1] * blocks * (driver.work + 200)
+        if (
+            work > 20 * _CALL_AT_MOST and len(out) >= 2 * self._threads
+        ):  # half the networks at a time
+            half = len(out) // (2 * self._threads) * self._threads
+            for some in (slice(half), slice(half, None)):
+                fewer = args._replace(own=[a[some] for a in own])
+                self._call(fewer, slot, out[some], start, count, counts)
+            return None
+        slots = [*_UNSET, *map(address, own), *map(address, arrays)]
+        distances = [*_UNSET, *[a.strides[0] for a in own], *[0] * len(arrays)]
+        slots[DATA] = address(compiled.data)
+        slots[slot], distances[slot] = address(out), out.strides[0]
+        # In the order of `Setting`: the cursor, the rows and steps, the sharing, and no team yet.
         settings = [0, count, 0, start, *steps, len(out), lanes, address(self._workspace), 0, 0, 0]
-        if len(out) * steps[1] * blocks * (driver.work + 200) > _WAKE_ABOVE:
+        if work > _WAKE_ABOVE:
             way, parts = self._sharing(len(out), blocks, min(lanes, blocks))
             if parts > 1:
                 with team(parts, compiled.serve, compiled) as settings[way]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
 
@@ -46,6 +47,15 @@ def host() -> Target:
     return Target(triple, level, "", *_X86_LEVELS[level])
 
 
+_in_use: "WeakValueDictionary[str, MachineCode]" = WeakValueDictionary()
+
+
+def compile_text(text: str, target: Target) -> "MachineCode":
+    """Recordings that turn out the same share their code."""
+    _in_use[text] = code = _in_use.get(text) or MachineCode(text, target)
+    return code
+
+
 class MachineCode:
     """A compiled module. Its memory is freed with this object."""
 
@@ -53,6 +63,7 @@ class MachineCode:
         self._context = llvm.create_context()  # the global one would keep every constant for good
         module = llvm.parse_assembly(text, self._context)
         module.triple = target.triple
+        module.verify()  # an exception now, in place of an abort later
         self._engine = llvm.create_mcjit_compiler(module, target.machine())
         self._engine.finalize_object()
 
