@@ -71,7 +71,7 @@ def error_histogram(
     """How many rows have each error, actual minus predicted."""
     ax, errors = _axes(ax), np.subtract(*_pair(actual, predicted))
     reach, bins = np.nanmax(abs(errors)) or 1, int(np.clip(len(errors) ** 0.5, 4, 25))
-    ax.hist(errors, 2 * bins + 1, (-reach, reach), edgecolor="white", linewidth=0.4)
+    ax.hist(errors, 2 * bins + 1, range=(-reach, reach), edgecolor="white", linewidth=0.4)
     ax.axvline(0, **_GUIDE)
     ax.yaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel=f"Error in {_text(name)}", ylabel="Rows")
@@ -117,7 +117,7 @@ def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> 
         if n or k <= 5:
             colour = "white" if shares[i, j] > 0.6 else "0.15"
             ax.text(j, i, str(n), ha="center", va="center", color=colour, size=size)
-    slant = {"rotation": 40, "ha": "right"} if k * max(map(len, names)) > 36 else {}
+    slant: Any = {"rotation": 40, "ha": "right"} if k * max(map(len, names)) > 36 else {}
     ax.set_xticks(range(k), names, size=min(9, 1.4 * size), **slant)
     ax.set_yticks(range(k), names, size=min(9, 1.4 * size))
     ax.tick_params(length=0)

@@ -61,6 +61,7 @@ def one_column(cells):
         "Place,Measured,\n" + CLEAN,
         CLEAN.replace("y\n", "y\n,°C,kg\n"),
         CLEAN.replace("y\n", "y\n,(°C),\n"),
+        CLEAN.replace("y\n", "y\n,-,-\n"),
         CLEAN + "Total,27.75,19\n\nSource: a survey\n",
         f"```csv\n{CLEAN}```\n",
     ],

@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int | str | None:
     heard: dict[str, None] = {}
     with warnings.catch_warnings():
         # Every fit may give the same warning, so each is said once, at the end.
-        warnings.showwarning = lambda message, *_: heard.setdefault(str(message))  # type: ignore
+        warnings.showwarning = lambda message, *_: heard.setdefault(str(message))
         try:
             return app(arguments, prog_name="bpxp")
         except SystemExit as stop:

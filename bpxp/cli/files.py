@@ -43,7 +43,8 @@ def read(
     if len(targets) != len(frame):
         raise ValueError(
             f"{file.name} has {count(len(frame), 'row')} and {target_file.name} has "
-            f"{len(targets):,}; they need one each for every sample. Write ? for a blank target."
+            f"{len(targets):,}; both need one for each sample. Write ? for a blank target, or give "
+            "--transpose if samples are in columns."
         )
     if is_unnamed(targets) or not frame.columns.intersection(targets.columns).empty:
         k = targets.shape[1]

@@ -55,7 +55,7 @@ class Saved:
 
     def table(self, x: pd.DataFrame) -> Any:
         """Inputs, in the model's order, as the model takes them."""
-        return x.set_axis(self.inputs, axis=1) if self.has_names else x.to_numpy(na_value=np.nan)
+        return x.set_axis(self.inputs, axis=1) if self.has_names else x.to_numpy()
 
     def outputs(self, x: pd.DataFrame) -> np.ndarray:
         """(rows, answers) of values, or (rows, classes) of probabilities."""

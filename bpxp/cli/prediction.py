@@ -12,7 +12,7 @@ import pandas as pd
 from bpxp.cli import files
 from bpxp.cli.console import count, listed, say
 from bpxp.cli.models import Saved
-from bpxp.cli.question import answers
+from bpxp.cli.question import answers, spelled
 from bpxp.formats.atomic import write_atomically
 from bpxp.report.assessment import COVERAGE, as_numbers
 
@@ -75,11 +75,12 @@ def _input_names(
 ) -> list[str]:
     """The file's column for each input: by name, or by position where one side has no names."""
     wanted = saved.inputs
+    turn = " If samples are in columns, give --transpose." * (len(frame) == len(wanted) > 1)
     if inputs:
         if len(names := files.find(frame, inputs)) != len(wanted):
             raise ValueError(
                 f"--inputs gives {count(len(names), 'column')}, and the model takes "
-                f"{len(wanted)}: {listed(wanted)}."
+                f"{len(wanted)}: {listed(wanted)}.{turn}"
             )
         return names
     offered = frame.drop(columns=files.find(frame, target) + frame.attrs["targets"])
@@ -92,7 +93,7 @@ def _input_names(
     missing = [name for name, found in zip(wanted, matched, strict=True) if not found]
     raise ValueError(
         f"The model needs {listed(missing)}, and the file has {listed(frame)}. Add or rename "
-        f"columns, or name the {count(len(wanted), 'input')} in order with --inputs."
+        f"columns, or name the model's inputs in order with --inputs.{turn}"
     )
 
 
@@ -153,7 +154,7 @@ def _errors(saved: Saved, targets: pd.DataFrame, added: pd.DataFrame) -> list[st
     if classify:
         # A Network counts classes from 0, where `answers` counts one-hot columns from 1.
         y = y - 1 if targets.shape[1] > 1 and not saved.notes else y
-        right = y.astype(str).to_numpy() == guesses.astype(str).to_numpy()
+        right = y.map(spelled).to_numpy() == guesses.map(spelled).to_numpy()
         return [f"{rows}, the accuracy is {right.mean():.1%}."]
     errors = np.sqrt(((y.to_numpy() - guesses.to_numpy()) ** 2).mean(axis=0))
     return [f"{rows}, the RMSE of {name} is {e:.4g}." for name, e in zip(y, errors, strict=True)]

@@ -67,7 +67,8 @@ def ask(
         )
 
     other_task = "regression" if classify else "classification"
-    is_open = not task and len(targets) == 1 and frame[targets[0]].dtype.kind in "if"
+    first = frame[targets[0]]
+    is_open = not task and len(targets) == 1 and _is_whole(first) and first.nunique() <= 50
     decisions = [
         ("Target", listed(targets), "" if target else _other_target(frame, targets)),
         ("Task", reason, f"--task {other_task}" * is_open),
@@ -77,12 +78,15 @@ def ask(
         decisions.append(("Categories", listed(words), ""))
     for why in dict.fromkeys(reasons.values()):
         names = listed(name for name in reasons if reasons[name] == why)
-        decisions.append(("Left out", f"{names} ({why})", "--keep" * (why != "as asked")))
+        decisions.append(
+            ("Left out", f"{names} ({why})", "--keep" * (why in ("row numbers", "IDs")))
+        )
     if gaps := int(frame[used].isna().any(axis=1).sum()):
         decisions.append(("Blanks", f"{count(gaps, 'row')} with a blank input, still used", ""))
     new = f", and {len(frame) - len(y):,} with a blank target to predict" * (len(y) < len(frame))
     decisions.append(("Rows", f"{len(y):,} to learn from{new}", ""))
-    return Question(frame[used], y, targets, classify, decisions)
+    x = frame[used].astype(dict.fromkeys(words, "category"))  # even if they look like numbers
+    return Question(x, y, targets, classify, decisions)
 
 
 def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:
@@ -92,8 +96,14 @@ def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:
         return y.astype(float)
     if y.shape[1] > 1:
         return pd.DataFrame({"class": y.to_numpy(float).argmax(axis=1) + 1}, y.index)
-    kind = y.dtypes.iloc[0].kind
-    return y.astype(bool if kind == "b" else int if _is_whole(y.iloc[:, 0]) else str)
+    if y.dtypes.iloc[0].kind == "b":
+        return y.astype(bool)
+    return y.astype(int) if _is_whole(y.iloc[:, 0]) else y.map(spelled)
+
+
+def spelled(label: object) -> str:
+    """A class's name, the same for 2 and 2.0."""
+    return f"{label:.15g}" if isinstance(label, float) else str(label)
 
 
 def _is_whole(values: pd.Series) -> bool:
@@ -106,8 +116,8 @@ def _task(y: pd.DataFrame, task: str | None) -> tuple[bool, str]:
         raise ValueError(f"--task is regression or classification, not {task!r}.")
     if len(y) < FEWEST_ROWS:
         raise ValueError(
-            f"There are {count(len(y), 'row')} with a value for {listed(y)}, and learning needs "
-            f"{FEWEST_ROWS}; add rows, or choose another --target."
+            f"Learning needs {FEWEST_ROWS} rows with a value for {listed(y)}, not {len(y)}; add "
+            "rows, choose another --target, or give --transpose if samples are in columns."
         )
     for name, column in y.items():
         if column.dtype.kind == "M" or column.nunique() == 1:

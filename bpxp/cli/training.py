@@ -73,7 +73,7 @@ def train(
 
     sources = [path for path in (file, target_file) if path]
     given = asked | reading | fitting | testing | {"out": f"{out.resolve().name}-again"}
-    notes = {
+    notes: dict[str, Any] = {
         "command": typed("bpxp", "train", *sources, options=given),
         "scores": verdict.summary(found),
         "targets": question.targets,

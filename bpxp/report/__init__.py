@@ -92,31 +92,31 @@ def _results(found: Assessment, j: int) -> Iterator[Chart]:
     actual, name = found.actual.iloc[:, j].reset_index(drop=True), found.actual.columns[j]
     if found.classes is None:
         shown, predicted = _some(actual), found.outputs[:, j]
-        caption = "Each dot is an unseen row. The nearer the line, the better the prediction."
+        caption = "A dot for each unseen row: the nearer the line, the better."
         caption += f" A random {len(shown):,} are shown." * (len(shown) < len(actual))
         pairs = shown, predicted[shown.index]
         yield _chart(
             "Predicted against actual", caption, plot.predicted_vs_actual, *pairs, name=name
         )
-        caption = "Actual minus predicted, on unseen rows. A narrow peak at zero is best."
+        caption = "Actual minus predicted. A narrow peak at zero is best."
         yield _chart("Errors", caption, plot.error_histogram, actual, predicted, name=name)
     else:
         predicted = found.classes[found.outputs.argmax(axis=1)]
-        caption = "Unseen rows, by actual and predicted class. The diagonal holds those got right."
+        caption = "Unseen rows by class. Those on the diagonal are right."
         yield _chart("Confusion matrix", caption, plot.confusion_matrix, actual, predicted)
-        caption = "Each class against the rest. An area of 1 is perfect, and 0.5 is chance."
+        caption = "Each class against the rest. An area of 1 is perfect."
         yield _chart("ROC curves", caption, plot.roc_curves, actual, found.outputs, found.classes)
 
 
 def _lessons(model: Any, x: pd.DataFrame, y: pd.DataFrame) -> Iterator[Chart]:
     rows = _some(x)
     if x.shape[1] > 1:
-        caption = "Each input's share of the influence on the answers. Influence is not cause."
+        caption = "How much each moves the answer. This is no proof of cause."
         yield _chart("Which inputs matter", caption, plot.input_importance, model.rank_inputs(rows))
     elif x.dtypes.iloc[0].kind in "ifM" and not hasattr(model, "classes_"):
-        caption = "The saved model, the rows it learnt from, and its 90% prediction interval."
+        caption = "The saved model, and the rows that it learnt from."
         for j, name in enumerate(y.columns[:_MOST_PLOTTED]):
             data = model, rows, y.loc[rows.index, name]
             yield _chart("Fitted curve", caption, plot.fitted_curve, *data, output=j)
-    caption = f"The loss of the leading networks as they learnt. {model.stop_reason_}"
+    caption = f"For the leading networks. {model.stop_reason_}"
     yield _chart("Learning curves", caption, plot.learning_curves, model)

@@ -121,7 +121,7 @@ def as_numbers(column: pd.Series) -> np.ndarray:
 
 
 def _plain(column: pd.Series) -> np.ndarray:
-    return column.fillna("").to_numpy(object) if column.dtype.kind == "O" else as_numbers(column)
+    return column.to_numpy(object, na_value="") if column.dtype.kind == "O" else as_numbers(column)
 
 
 def _linear(x: pd.DataFrame, y: Any, classify: bool) -> Any:

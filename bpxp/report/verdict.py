@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 from sklearn.metrics import log_loss, r2_score, recall_score
 
 from bpxp.report.assessment import COVERAGE, Assessment
@@ -47,15 +48,16 @@ def summary(found: Assessment) -> list[str]:
 
 
 def _lead(ours: np.ndarray, theirs: np.ndarray) -> int:
-    """1 if our losses are lower by over two standard errors, row for row; -1 if higher; else 0."""
+    """1 if our losses are lower by a paired t-test at 5%, -1 if they are higher, and else 0."""
     gain = theirs.astype(float) - ours
-    clear = len(gain) > 1 and abs(gain.mean()) > 2 * gain.std(ddof=1) / np.sqrt(len(gain))
+    free = len(gain) - 1
+    clear = free and abs(gain.mean()) > stats.t.ppf(0.975, free) * gain.std() / np.sqrt(free)
     return int(np.sign(gain.mean())) if clear else 0
 
 
 def _compared(lead: int, theirs: str) -> str:
     return {
-        1: f"That is clearly better than a linear model, {theirs}.",
+        1: f"That is better than a linear model, {theirs}.",
         0: f"These rows show no clear difference from a linear model, {theirs}.",
         -1: f"A linear model, {theirs}, does better here: prefer it.",
     }[lead]
@@ -74,7 +76,7 @@ def _values(found: Assessment, j: int) -> Verdict:
         headline = f"The model is no better than the average, with a typical error of {rmse[0]}."
     sentences = [
         _compared(_lead(misses[0] ** 2, misses[1] ** 2), f"whose typical error is {rmse[1]}"),
-        f"{COVERAGE:.0%} of the predictions are within "
+        f"Of the predictions, {COVERAGE:.0%} are within "
         f"{figure(np.quantile(misses[0], COVERAGE, method='higher'))} of the actual values, "
         f"which run from {figure(actual.min())} to {figure(actual.max())}.",
     ]

@@ -190,6 +190,8 @@ def _find_header(
 
 
 def _is_units(cells: np.ndarray, kinds: np.ndarray, numeric: np.ndarray) -> bool:
+    if set(cells) <= {"", "-", "--", "–", "—"}:  # no column has a unit
+        return True
     words = cells[numeric & (kinds == WORD)]
     return VALUE not in kinds[numeric] and (len(words) > 1 or any(map(IS_UNIT.fullmatch, words)))
 

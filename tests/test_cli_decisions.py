@@ -1,0 +1,122 @@
+"""What `bpxp train` makes of a table, and how it writes one."""
+
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bpxp.cli import files
+from bpxp.cli.console import explain, say
+from bpxp.cli.question import ask
+
+N = 24
+NOISE = np.random.default_rng(0).random((2, N))
+
+
+def asked(columns, **options):
+    frame = pd.DataFrame(columns)
+    frame.attrs["targets"] = []
+    return ask(frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "classify"),
+    [
+        ("y", ["a", "b", "c"], True),
+        ("y", [True, False], True),
+        ("y", [-1, 1], True),
+        ("y", [0.1, 0.9], True),
+        ("y", [1, 2, 3, np.nan], True),
+        ("glass type", [1, 2, 5, 7], True),
+        ("quality", [4, 5, 6, 7], False),
+        ("y", [10, 20, 30], False),
+        ("faults", [0] * 12 + [1] * 8 + [2] * 3 + [3], False),
+        ("y", range(N), False),
+        ("y", [0.5, 1.5, 2.5], False),
+    ],
+)
+def test_classes_are_told_from_quantities(name, values, classify):
+    columns = {"x": NOISE[0], name: np.resize(values, N)}
+    assert asked(columns).classify == classify
+    if not isinstance(values[0], str):
+        assert not asked(columns, task="regression").classify
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "used"),
+    [
+        ("n", range(1, N + 1), False),
+        ("n", [*range(9), *range(12, N + 3)], False),
+        ("PatientID", np.arange(N)[::-1] * 37 + 1000, False),
+        ("学号", np.arange(N) + 2024001, False),
+        ("name", [f"sample {i}" for i in range(N)], False),
+        ("batch", [4] * N, False),
+        ("later", [np.nan] * N, False),
+        ("year", range(1990, 1990 + N), True),
+        ("speed", range(0, 10 * N, 10), True),
+        ("acid", np.arange(N)[::-1] * 3 + 5, True),
+        ("NO", NOISE[1], True),
+        ("ticked", ["x", None] * (N // 2), True),
+    ],
+)
+def test_columns_that_teach_nothing_are_left_out_unless_asked_for(name, values, used):
+    columns = {name: values, "x": NOISE[0], "y": NOISE[1]}
+    assert (name in asked(columns).x) == used
+    assert list(asked(columns, keep=[name]).x) == [name, "x"]
+    assert list(asked(columns, inputs=[f"x,{name}"]).x) == ["x", name]
+    assert list(asked(columns, ignore=[name]).x) == ["x"]
+
+
+def test_a_lone_count_is_the_x_of_a_curve():
+    assert list(asked({"day": range(N), "y": NOISE[0]}).x) == ["day"]
+
+
+def test_the_target_is_the_last_column_with_values():
+    columns = {"x": NOISE[0], "a,b": NOISE[1], "y": NOISE[1], "to do": np.nan}
+    assert asked(columns).targets == ["y"]
+    assert asked(columns, ignore=["Y"]).targets == ["a,b"]
+    assert asked(columns, target=["a,b", "x"]).targets == ["a,b", "x"]
+
+
+def test_a_column_left_blank_at_the_end_is_suggested():
+    question = asked({"octane": [*NOISE[0, :-3], *[np.nan] * 3], "a": NOISE[0], "b": NOISE[1]})
+    assert question.decisions[0][2].endswith("--target octane")
+
+
+def read_back(frame):
+    return list(csv.reader(io.StringIO(files.as_csv(frame).decode("utf-8-sig"), newline="")))
+
+
+def test_formulas_become_text_and_numbers_stay_numbers():
+    words = ["=1+1", "@SUM(A1)", "-2+3", " +A1", "-5", "-", "温度"]
+    frame = pd.DataFrame({"=x": words, "n": -1.25e-7, "day": pd.Timestamp("2024-03-01")})
+    header, *rows = read_back(frame)
+    assert header == ["'=x", "n", "day"]
+    assert [row[0] for row in rows] == [f"'{word}" for word in words[:4]] + words[4:]
+    assert {(float(row[1]), row[2]) for row in rows} == {(-1.25e-7, "2024-03-01")}
+
+
+@given(
+    st.text("=+-@1A,;\"'\t\r\n 温", min_size=1), st.floats(allow_nan=False, allow_infinity=False)
+)
+def test_any_cell_survives_and_none_can_run(word, number):
+    _, (text, written) = read_back(pd.DataFrame({"t": [word], "n": [number]}))
+    assert float(written) == number
+    assert text in (word, f"'{word}")
+    assert text[0] not in "=+-@\t\r" or text[1:].isdigit() or text in "+-"
+
+
+def test_added_columns_never_replace_the_users():
+    both = files.beside(pd.DataFrame({"a": [1], "a_": [2]}), pd.DataFrame({"a": [3]}))
+    assert both.iloc[0].to_dict() == {"a": 1, "a_": 2, "a__": 3}
+
+
+def test_remedies_are_options_and_the_users_words_are_untouched(capsys):
+    error = ValueError("'header=3' isn't; give first_row=, decimal=',' or transpose=True.")
+    assert explain(error) == "'header=3' isn't; give --first-row, --decimal , or --transpose."
+    say("\x1b[2Jname")
+    assert capsys.readouterr().out == "?[2Jname\n"
