@@ -14,13 +14,12 @@ import numpy as np
 
 from bpxp.jit.cuda import blas
 from bpxp.jit.cuda.card import Card
-from bpxp.jit.cuda.resident import scratch_bytes
+from bpxp.jit.cuda.resident import THREADS, scratch_bytes
 from bpxp.jit.cuda.source import Call, adding, function, in_memory, in_order, module, write
 from bpxp.jit.fuse import SCRATCH, aligned
 from bpxp.jit.kernels import Kernel, Product
 from bpxp.jit.trace import CURSOR, OUT, RECORD, TERM, TOTAL, Trace
 
-_THREADS = 512
 _SMALL_LOOP, _SMALL_PRODUCT = 1 << 12, 1 << 15  # one thread block does these in about a launch
 _REALIGN_ABOVE = 1 << 28  # multiply-adds, to repay copying a TF32 product's operands
 _CAPTURE_ABOVE = 8  # steps
@@ -59,8 +58,8 @@ class Graph:
             if not small:
                 launches += map(self._spread, self._realigned(run))
                 continue
-            lines = [f"const Item thread = threadIdx.x, threads = {_THREADS};"]
-            lines += in_order(run, _THREADS)
+            lines = [f"const Item thread = threadIdx.x, threads = {THREADS};"]
+            lines += in_order(run, THREADS)
             if ends_step and run is runs[-1][1]:
                 lines.append(f"if (thread == 0) *(int*)s{CURSOR} = step + 1;")
             launches.append(self._define(lines, 1))
@@ -79,10 +78,10 @@ class Graph:
         """A kernel for the whole card."""
         if isinstance(kernel, Product) and blas.expressible(kernel):
             return kernel
-        code, items = write(kernel, self.card.processors * _THREADS)
-        thread = f"const Item thread = blockIdx.y * {_THREADS} + threadIdx.x;"
-        threads = f"const Item threads = gridDim.y * {_THREADS};"
-        return self._define([thread, threads, code], -(-items // _THREADS))
+        code, items = write(kernel, self.card.processors * THREADS)
+        thread = f"const Item thread = blockIdx.y * {THREADS} + threadIdx.x;"
+        threads = f"const Item threads = gridDim.y * {THREADS};"
+        return self._define([thread, threads, code], -(-items // THREADS))
 
     def _define(self, lines: list[str], parts: int) -> _Launch:
         name, where = f"kernel{len(self.functions)}", list(map(in_memory, range(self.slots)))
@@ -92,7 +91,7 @@ class Graph:
             cursor = f"first = call.first, step = {step}, count = call.counts[step]"
             where[RECORD] += f" + step * {self.trace.dtype.itemsize}"
         slots = [f"char* const s{slot} = {address};" for slot, address in enumerate(where)]
-        self.functions[name] = function(name, _THREADS, [f"const int {cursor};", *slots, *lines])
+        self.functions[name] = function(name, THREADS, [f"const int {cursor};", *slots, *lines])
         return _Launch(name, parts)
 
     def run(self, call: Call) -> None:
@@ -138,4 +137,4 @@ class Graph:
                     )
                 else:
                     grid = call.networks, min(launch.parts, most)
-                    yield partial(self.kernels[launch.name], grid, (_THREADS,), (argument,))
+                    yield partial(self.kernels[launch.name], grid, (THREADS,), (argument,))

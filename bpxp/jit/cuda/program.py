@@ -8,7 +8,7 @@ import numpy as np
 from bpxp.backend import Array
 from bpxp.jit.cuda.card import Card
 from bpxp.jit.cuda.graph import Graph
-from bpxp.jit.cuda.resident import Resident, scratch_bytes
+from bpxp.jit.cuda.resident import Resident, block_work, scratch_bytes
 from bpxp.jit.cuda.source import Call
 from bpxp.jit.program import Job
 from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, Trace, remembered, split, trace
@@ -90,7 +90,7 @@ class CudaProgram:
 
     def _suits_a_processor(self, recorded: Trace, call: Call) -> bool:
         """Whether a block fits in shared memory, and is either quick or one of many."""
-        blocks, work = -(-call.count // self.job.size), sum(k.work for k in recorded.block.kernels)
+        blocks, work = -(-call.count // self.job.size), block_work(recorded)
         abreast, in_turn = (
             (call.networks, blocks) if recorded.update else (call.networks * blocks, 1)
         )

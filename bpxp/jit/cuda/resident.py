@@ -13,6 +13,13 @@ from bpxp.jit.fuse import SCRATCH, aligned
 from bpxp.jit.kernels import Buffer, Loop
 from bpxp.jit.trace import ARRAYS, OUT, RECORD, TERM, TOTAL, Trace
 
+THREADS = 512  # in a thread block; each then has 128 registers
+_MORE_THREADS_ABOVE = 100_000  # operations in a block of rows; below, barriers are the main cost
+
+
+def block_work(trace: Trace) -> int:
+    return sum(kernel.work for kernel in trace.block.kernels)
+
 
 def scratch_bytes(trace: Trace) -> int:
     return max(stage.scratch for stage in (trace.block, trace.update) if stage)
@@ -25,7 +32,7 @@ class Resident:
         """`blocks` is whether a total may have several blocks of rows."""
         self.card, self.trace, self.size = card, trace, size
         self.summed, self.adds = summed, summed and blocks
-        self.threads = 512 if sum(kernel.work for kernel in trace.block.kernels) > 100_000 else 256
+        self.threads = THREADS if block_work(trace) > _MORE_THREADS_ABOVE else THREADS // 2
         self.result_bytes = trace.starts[-1] * trace.dtype.itemsize
         self.state = [
             Buffer(slot, 0, array.size // len(array), array.dtype)
