@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from sklearn import metrics
 
@@ -45,6 +45,7 @@ def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     low, high = max(min(map(np.min, means)), means[-1].min() / 100), max(map(np.max, means))
     if 0 < 10 * low < high < np.inf:
         ax.set(yscale="log", ylim=(low / 1.3, high * 1.3))
+        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if high < 1e3 * low else (1,)))
         ax.yaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
     ax.axvline(best, label=f"Best epoch: {best}", **_GUIDE)
     ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
@@ -97,7 +98,7 @@ def fitted_curve(model: Any, x: Any, y: Any, *, output: int = 0, ax: Axes | None
         if np.isfinite(lower).all():
             ax.fill_between(grid, lower, upper, color="C1", alpha=0.16, lw=0, label="90% interval")
     if x.dtype.kind == "M":
-        ax.tick_params("x", labelrotation=30)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(dates.AutoDateLocator()))
     ax.set(xlabel=_text(name), ylabel=_text(label))
     ax.legend()
     return ax
@@ -146,7 +147,7 @@ def roc_curves(actual: Any, probabilities: Any, classes: Any, *, ax: Axes | None
     ax.set(xlabel="False positive rate", ylabel="True positive rate")
     if curves:
         title = "Area by class" + f", worst {_MOST_CURVES}" * (len(curves) > _MOST_CURVES)
-        ax.legend(title=title, loc="lower right", fontsize="small", labelspacing=0.3)
+        ax.legend(title=title, loc="lower right", fontsize="small", labelspacing=0.3, frameon=True)
     return ax
 
 
@@ -157,7 +158,7 @@ def input_importance(
     ax, top = _axes(ax), sorted(shares, key=lambda name: -shares[name])[:most]
     bars = ax.barh(range(len(top)), [shares[name] for name in top], height=0.65)
     ax.bar_label(bars, [f"{shares[name]:.1%}" for name in top], padding=3)
-    ax.set_yticks(range(len(top)), [_text(name, 24) for name in top])
+    ax.set_yticks(range(len(top)), [_text(name, 30) for name in top])
     ax.set_xticks([])
     ax.spines["bottom"].set_visible(False)
     ax.tick_params("y", length=0)
@@ -191,7 +192,8 @@ def _dots(ax: Axes, x: np.ndarray, y: np.ndarray, label: str | None = None) -> N
 def _text(name: Any, width: int = 40) -> str:
     """A user's words on one line, cut to fit, and never read as mathematics."""
     text = " ".join(str(name).split())
-    width //= 1 + any(letter >= "\u2e80" for letter in text)  # Chinese letters are twice as wide
+    wide = sum(letter >= "\u2e80" for letter in text)  # Chinese letters count double
+    width = width * max(len(text), 1) // max(len(text) + wide, 1)
     if len(text) > width:  # long names often differ only at the end
         text = f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
     return text.replace("$", r"\$")

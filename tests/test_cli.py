@@ -1,7 +1,10 @@
 """The commands, run as a person types them."""
 
 import codecs
+import contextlib
 import html
+import io
+import os
 import re
 import shlex
 import subprocess
@@ -176,6 +179,30 @@ def test_classes_with_dates_booleans_blanks_and_a_rare_class(run):
 
     assert "by day" in run(f"train trial.csv {CHEAP} --time-order --out timed").out
     assert set(predictions("timed").prediction_kind[31:]) == {"fitted"}  # the earliest
+
+
+def test_a_file_without_names_must_be_as_wide_as_the_model_expects(run):
+    frame = trial()[["yield", "run", "site", "dose"]]
+    frame.to_csv("trial.csv", index=False, header=False)
+    run(f"train trial.csv --target column1 {CHEAP}")
+    assert "RMSE of column1" in run("predict trial-model trial.csv --out whole.csv").out
+    for first in 1, 2:
+        frame.iloc[:, first:].to_csv("new.csv", index=False, header=False)
+        assert "RMSE" not in run("predict trial-model new.csv --out p.csv --overwrite").out
+        assert pd.read_csv("p.csv").predicted_column1.equals(
+            pd.read_csv("whole.csv").predicted_column1
+        )
+    frame.assign(more=0.5).to_csv("new.csv", index=False, header=False)
+    assert "takes 2 inputs" in run("predict trial-model new.csv", status=1).err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' file names are always Unicode")
+def test_a_file_name_in_another_encoding():
+    name = os.fsdecode("数据.csv".encode("gbk"))
+    save(trial(), name)
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert main(["train", name, "--out", "result", *CHEAP.split()]) == 0
+    assert len(predictions("result")) == 60
 
 
 def test_text_makes_numbers_into_categories(run):

@@ -80,7 +80,14 @@ def test_scores_equal_scikit_learns():
     accuracies = metrics.accuracy_score(y, picked), metrics.balanced_accuracy_score(y, picked)
     expected = [f"{share:.1%}" for share in accuracies] + [f"{metrics.log_loss(y, p):.3f}"]
     assert [score[1] for score in verdict.scores] == expected
-    assert verdict.sentences[0].startswith("That is better")
+    assert verdict.sentences[0].startswith("It does better")
+
+
+def test_no_winner_is_named_for_a_trifle_or_by_chance():
+    y, noise, other = np.random.default_rng(0).normal(size=(3, 200, 1))
+    for ours, linear in (noise, 1.005 * noise), (1e-12 * noise, 1e-8 * noise), (noise, other):
+        (verdict,) = verdicts(Assessment(pd.DataFrame(y), y + ours, y + linear, None, ""))
+        assert "no clear difference" in verdict.sentences[0]
 
 
 class Page(HTMLParser):

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from bpxp.cli.console import count, listed
 from bpxp.formats.table import list_variables, read_table
 from bpxp.formats.table.reading import fold
-
-# A spreadsheet would run these as formulas. A lone sign and a signed number are harmless.
-_FORMULA = re.compile(r"(?![-+][\d.]*\Z)\s*[-+=@＝＋－＠]|[\t\r]")
 
 
 def read(
@@ -49,8 +47,8 @@ def read(
     if is_unnamed(targets) or not frame.columns.intersection(targets.columns).empty:
         k = targets.shape[1]
         targets.columns = [f"target{i + 1}" for i in range(k)] if k > 1 else ["target"]
-    notes = [f"{target_file.name} gives {listed(targets)}.", *targets.attrs["notes"]]
-    notes = [note for note in notes if "column1" not in note]
+    notes = [f"{target_file.name} gives {listed(targets)}."]
+    notes += [n for n in targets.attrs["notes"] if n not in frame.attrs["notes"]]
     both = beside(frame, targets)
     both.attrs = frame.attrs | {
         "targets": list(both.columns[frame.shape[1] :]),
@@ -73,8 +71,8 @@ def _variables(file: Path, inputs: Sequence[str] | None, target: Sequence[str] |
     return x + t if x else []
 
 
-def is_unnamed(frame: pd.DataFrame) -> bool:
-    return all(re.fullmatch(r"column\d+", name) for name in frame)
+def is_unnamed(names: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"column\d+", name) for name in names)
 
 
 def match(frame: pd.DataFrame, names: Iterable[str]) -> list[str | None]:
@@ -123,17 +121,22 @@ def check_free(paths: Iterable[Path], overwrite: bool, sources: Iterable[Path | 
 
 def as_csv(frame: pd.DataFrame) -> bytes:
     """UTF-8 behind a byte-order mark, which Excel needs, and no text that it would run."""
-
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    def cells(column: pd.Series) -> pa.Array:
-        if column.dtype.kind == "M":
-            column = column.astype(str).where(column.notna())
-        elif column.dtype.kind == "O":
-            column = column.map(inert)
-        return pa.array(column, from_pandas=True)
-
-    table = pa.table([cells(column) for _, column in frame.items()], names=list(map(inert, frame)))
+    names = _inert(pa.array(list(frame))).to_pylist()
+    table = pa.table([_cells(column) for _, column in frame.items()], names=names)
     pa.csv.write_csv(table, written := io.BytesIO())
     return codecs.BOM_UTF8 + written.getvalue()
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind == "M":  # pandas leaves out a time that is always midnight
+        column = column.astype(str).where(column.notna())
+    cells = pa.array(column, from_pandas=True)
+    is_text = cells.type in (pa.string(), pa.large_string())
+    return _inert(cells.cast(pa.string())) if is_text else cells
+
+
+def _inert(text: pa.Array) -> pa.Array:
+    """An apostrophe before what a spreadsheet would run. A sign or a signed number is harmless."""
+    runs = pc.match_substring_regex(text, r"^(\s*[-+=@＝＋－＠]|[\t\r])")
+    harmless = pc.match_substring_regex(text, r"^[-+][\d.]*$")
+    return pc.if_else(pc.and_not(runs, harmless), pc.binary_join_element_wise("'", text, ""), text)

@@ -49,6 +49,11 @@ class Saved:
         return self.notes.get("answers", plain)
 
     @property
+    def targets(self) -> list[str]:
+        """The columns that held the answers: several for one class, if it was one-hot."""
+        return self.notes.get("targets", self.answers)
+
+    @property
     def ranges(self) -> np.ndarray:
         """Each input's least and greatest value in training, or NaN where that is unknown."""
         return getattr(self.model, "input_ranges_", np.full((len(self.inputs), 2), np.nan))

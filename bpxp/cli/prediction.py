@@ -38,14 +38,14 @@ def predict(
         given = {**reading, "blanks": blanks, "types": types}
         return files.read(file, target_file, inputs, target, given)
 
-    frame = read(types)
-    names = _input_names(saved, frame, inputs, target)
-    pairs = list(zip(names, saved.inputs, strict=True))
-    renamed = any(name.casefold() != own.casefold() for name, own in pairs)
-    if renamed and types:
-        frame = read({name: types[own] for name, own in pairs if own in types})
-    notes = [f"Read {count(len(frame), 'row')} from {file}.", *frame.attrs["notes"]]
-    notes += [f"The inputs are, in order, {listed(names)}."] * renamed
+    frame = read({name: kind for name, kind in types.items() if not files.is_unnamed([name])})
+    here = _columns_here(saved, frame, inputs, target)
+    names = [here[name] for name in saved.inputs]
+    notes = [f"Read {count(len(frame), 'row')} from {file}."]
+    if files.match(frame, saved.inputs) != names or any(files.is_unnamed([n]) for n in names):
+        frame = read({here[name]: kind for name, kind in types.items() if name in here})
+        notes.append(f"The inputs are, in order, {listed(names)}.")
+    notes += frame.attrs["notes"]
     x = frame[names]
     for name, column in zip(names, columns, strict=True):
         if column.kind == "number" and x[name].dtype.kind in "OM":
@@ -57,8 +57,8 @@ def predict(
     if gaps := int(x.isna().any(axis=1).sum()):
         notes.append(f"An input is blank in {count(gaps, 'row')}.")
     truth = files.find(frame, target) or frame.attrs["targets"]
-    truth = truth or files.match(frame, saved.notes.get("targets", saved.answers))
-    if all(truth) and not set(truth) & set(names):
+    truth = truth or [here.get(name, "") for name in saved.targets]
+    if all(truth):
         notes += _errors(saved, frame[truth], added)
     content = files.as_csv(files.beside(frame, added))
     if out:
@@ -70,30 +70,35 @@ def predict(
     say("\n".join(notes + [f"Wrote {out}"] * bool(out)), aside=not out)
 
 
-def _input_names(
+def _columns_here(
     saved: Saved, frame: pd.DataFrame, inputs: Sequence[str] | None, target: Sequence[str] | None
-) -> list[str]:
-    """The file's column for each input: by name, or by position where one side has no names."""
-    wanted = saved.inputs
-    turn = " If samples are in columns, give --transpose." * (len(frame) == len(wanted) > 1)
+) -> dict[str, str]:
+    """The file's column for each of the model's: by name, or by position if one has no names."""
+    wanted, own = saved.inputs, saved.inputs + saved.targets
+    offered = list(frame.columns.drop(files.find(frame, target) + frame.attrs["targets"]))
+    unnamed, layouts = files.is_unnamed(offered), [wanted]
+    by_name = {
+        name: found for name, found in zip(own, files.match(frame, own), strict=True) if found
+    }
     if inputs:
-        if len(names := files.find(frame, inputs)) != len(wanted):
-            raise ValueError(
-                f"--inputs gives {count(len(names), 'column')}, and the model takes "
-                f"{len(wanted)}: {listed(wanted)}.{turn}"
-            )
-        return names
-    offered = frame.drop(columns=files.find(frame, target) + frame.attrs["targets"])
-    fits, unnamed = offered.shape[1] == len(wanted), files.is_unnamed(offered)
-    matched = files.match(frame, wanted)
-    if all(matched) and not (unnamed and fits):
-        return list(filter(None, matched))
-    if fits and (unnamed or not saved.has_names or "variables" in frame.attrs):
-        return list(offered)
-    missing = [name for name, found in zip(wanted, matched, strict=True) if not found]
+        offered = files.find(frame, inputs)
+    elif unnamed:  # like the training file, with its targets or without, or just the inputs
+        whole = saved.notes.get("columns", wanted)
+        layouts = [whole, [name for name in whole if name not in saved.targets], wanted]
+    elif by_name.keys() >= set(wanted):
+        return by_name
+    elif saved.has_names and "variables" not in frame.attrs:
+        raise ValueError(
+            f"The model needs {listed(name for name in wanted if name not in by_name)}, and the "
+            f"file has {listed(frame)}. Add or rename columns, or list the inputs with --inputs."
+        )
+    for layout in layouts:
+        if len(layout) == len(offered):
+            spare = {k: v for k, v in by_name.items() if v not in offered and not unnamed}
+            return spare | dict(zip(layout, offered, strict=True))
     raise ValueError(
-        f"The model needs {listed(missing)}, and the file has {listed(frame)}. Add or rename "
-        f"columns, or name the model's inputs in order with --inputs.{turn}"
+        f"The model takes {count(len(wanted), 'input')} ({listed(wanted)}), not {len(offered):,}; "
+        "name them in order with --inputs, or give --transpose if samples are in columns."
     )
 
 

@@ -159,7 +159,7 @@ def _useless(column: pd.Series, known: pd.Index, is_first: bool) -> str:
     if column.dtype.kind == "O":
         distinct = values.nunique() / len(values)
         if distinct == 1 < len(values) or (distinct > 0.9 and len(values) > 20):
-            return "names or IDs"
+            return "text that hardly repeats"
     elif _is_whole(values):
         steps = np.diff(values)
         counts = values.min() in (0, 1) and (steps > 0).all() and np.median(steps) == 1
@@ -174,6 +174,7 @@ def _other_target(frame: pd.DataFrame, targets: list[str]) -> str:
     """Point to a column that is blank in just the last rows, which people leave to be filled."""
     known = frame.notna()
     for name in frame.columns[known.iloc[0] & ~known.iloc[-1]].drop(targets, errors="ignore"):
-        if known[name].is_monotonic_decreasing and known[targets].all(axis=None):
+        ends_early = known[name].is_monotonic_decreasing and known[name].mean() >= 0.5
+        if ends_early and known[targets].all(axis=None):
             return f"to fill the blanks at the end of {name}, {typed('--target', name)}"
     return "--target"

@@ -76,6 +76,7 @@ def train(
     notes: dict[str, Any] = {
         "command": typed("bpxp", "train", *sources, options=given),
         "scores": verdict.summary(found),
+        "columns": list(frame),
         "targets": question.targets,
         "answers": list(y),
         "types": column_types(frame[[*x, *question.targets]]),
@@ -86,7 +87,7 @@ def train(
     facts += [(subject, decision) for subject, decision, _ in decisions]
     page = report.render(model, x, y, found, file.name, facts, notes["command"])
     write_atomically(out / "predictions.csv", files.as_csv(table))  # first: Excel may hold it
-    write_atomically(out / "report.html", page.encode())
+    write_atomically(out / "report.html", page.encode(errors="surrogateescape"))
     bpxp.save(model, out / models.FILE_NAME, metadata={"bpxp train": notes})
     say("\n".join(["", *(f"Wrote {out / name}" for name in RESULTS), *remarks]))
     say("\n".join(["", *notes["scores"]]))

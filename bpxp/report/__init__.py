@@ -28,6 +28,7 @@ _STYLE = {
     "axes.prop_cycle": "cycler(color=['2563a8', 'd9731a', '2e8b6e', 'b8404f', '7a5ea8', "
     "'8a6a45', 'c765a5', '6b7280', '97991f', '2aa1b5'])",
     "legend.frameon": False,
+    "legend.edgecolor": "none",
     **dict.fromkeys(("text.color", "axes.labelcolor"), "#1f2937"),
     **dict.fromkeys(("xtick.color", "ytick.color"), "#5b6472"),
     "axes.edgecolor": "#aab1bb",

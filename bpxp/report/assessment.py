@@ -69,7 +69,7 @@ def plan_test(
         edges = np.linspace(n - (n // 2 if k > 1 else max(n // 5, 1)), n, k + 1).astype(int)
         splits = [(order[: edges[i]], order[edges[i] : edges[i + 1]]) for i in range(k)]
         by = f"by {dates.columns[0]}" if dates.size else "in the file's order"
-        method = f"the last {n - edges[0]:,} rows {by}, predicted from earlier rows only"
+        method = f"the last {'half' if k > 1 else 'fifth'} {by}, predicted from earlier rows"
     else:  # deal the shuffled rows out, class by class
         first, fold = np.unique(group, return_index=True)[1], np.empty(n, int)
         order = np.lexsort((np.random.default_rng(seed).random(n), labels[first]))

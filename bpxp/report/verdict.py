@@ -47,17 +47,18 @@ def summary(found: Assessment) -> list[str]:
     return lines
 
 
-def _lead(ours: np.ndarray, theirs: np.ndarray) -> int:
-    """1 if our losses are lower by a paired t-test at 5%, -1 if they are higher, and else 0."""
+def _lead(ours: np.ndarray, theirs: np.ndarray, trifle: float = 0.0) -> int:
+    """1 if our mean loss is lower, by over 2% and by a paired t-test; -1 if higher; else 0."""
     gain = theirs.astype(float) - ours
     free = len(gain) - 1
     clear = free and abs(gain.mean()) > stats.t.ppf(0.975, free) * gain.std() / np.sqrt(free)
-    return int(np.sign(gain.mean())) if clear else 0
+    matters = abs(gain.mean()) > max(0.02 * theirs.mean(), trifle)
+    return int(np.sign(gain.mean())) if clear and matters else 0
 
 
 def _compared(lead: int, theirs: str) -> str:
     return {
-        1: f"That is better than a linear model, {theirs}.",
+        1: f"It does better than a linear model, {theirs}.",
         0: f"These rows show no clear difference from a linear model, {theirs}.",
         -1: f"A linear model, {theirs}, does better here: prefer it.",
     }[lead]
@@ -72,10 +73,13 @@ def _values(found: Assessment, j: int) -> Verdict:
     r2 = [r2_score(actual, p) if np.ptp(actual) else np.nan for p in both]
     share = "over 99.9%" if r2[0] > 0.999 else f"{r2[0]:.1%}"
     headline = f"The model explains {share} of the variation, with a typical error of {rmse[0]}."
-    if not r2[0] > 0:
+    if np.isnan(r2[0]):  # the tested rows share one value
+        headline = f"The model has a typical error of {rmse[0]}."
+    elif r2[0] <= 0:
         headline = f"The model is no better than the average, with a typical error of {rmse[0]}."
+    lead = _lead(misses[0] ** 2, misses[1] ** 2, trifle=1e-10 * actual.var())
     sentences = [
-        _compared(_lead(misses[0] ** 2, misses[1] ** 2), f"whose typical error is {rmse[1]}"),
+        _compared(lead, f"whose typical error is {rmse[1]}"),
         f"Of the predictions, {COVERAGE:.0%} are within "
         f"{figure(np.quantile(misses[0], COVERAGE, method='higher'))} of the actual values, "
         f"which run from {figure(actual.min())} to {figure(actual.max())}.",
