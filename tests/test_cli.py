@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,7 @@ import bpxp.report
 from bpxp.cli import main
 
 CHEAP = "--layers 6 --solver lbfgs --epochs 100 --folds 2"
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -218,6 +220,9 @@ def test_matlab_variables_with_one_hot_targets_and_a_test_set(run):
     scipy.io.savemat("d.mat", {"A": x[:, :60], "B": t[:, :60], "At": x[:, 60:], "Bt": t[:, 60:]})
     assert "with --variables" in run("train d.mat", status=1).err
     run(f"train d.mat --inputs A --target B {CHEAP}")
+    scipy.io.savemat("pair.mat", {"B": t[:, :60], "A": x[:, :60]})
+    run(f"train pair.mat --target B {CHEAP}")
+    assert predictions("pair-model").equals(predictions("d-model"))
     said = run("predict d-model d.mat --inputs At --target Bt --out test.csv")
     assert pd.read_csv("test.csv").predicted_class.tolist() == [1, 2, 3] * 10
     assert "30 rows with a true value, the accuracy is 100.0%" in said.out
@@ -309,9 +314,9 @@ def test_an_error_is_one_line_and_writes_nothing(run, line, cause):
     assert {path.name for path in Path().iterdir()} == {"trial.csv", "stray.csv"}
 
 
-@pytest.mark.filterwarnings("always")
 def test_a_warning_is_said_once_with_its_option(run):
     save(trial())
+    warnings.simplefilter("always")
     said = run("train trial.csv --layers 3 --solver adam --epochs 2")
     assert said.err.count("Warning:") == said.err.count("Raise --epochs") == 1
 

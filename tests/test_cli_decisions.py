@@ -71,6 +71,26 @@ def test_columns_that_teach_nothing_are_left_out_unless_asked_for(name, values, 
     assert list(asked(columns, ignore=[name]).x) == ["x"]
 
 
+@pytest.mark.parametrize(
+    ("columns", "options", "cause"),
+    [
+        ({"x": NOISE[0], "y": 3}, {}, "the same in every row"),
+        ({"x": NOISE[0], "y": pd.date_range("2024", periods=N)}, {}, "holds dates"),
+        ({"x": NOISE[0, :4], "y": NOISE[1, :4]}, {}, "needs 5 rows"),
+        ({"y": NOISE[0]}, {}, "--separator"),
+        ({"x": NOISE[0]}, {"inputs": ["x"]}, "name one with --target"),
+        (
+            {"a": NOISE[0], "b": NOISE[1]},
+            {"target": ["a,b"], "task": "classification"},
+            "one target",
+        ),
+    ],
+)
+def test_a_table_that_asks_nothing_is_refused(columns, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        asked(columns, **options)
+
+
 def test_a_lone_count_is_the_x_of_a_curve():
     assert list(asked({"day": range(N), "y": NOISE[0]}).x) == ["day"]
 
