@@ -1,35 +1,44 @@
-"""What the classifier and the regressor share: fitting, and the mean of the networks."""
+"""What the classifier and the regressor share: reading rows, fitting, and the networks' mean."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bpxp.backend import to_numpy
-from bpxp.description import Column
+from bpxp.arrays import dense
+from bpxp.description import Scaled
 from bpxp.estimators import columns, recipes
-from bpxp.estimators.folds import Folds, blend
-from bpxp.estimators.group import Group, Rows
-from bpxp.estimators.inputs import Summary, encode, sources
+from bpxp.estimators.columns import Matrix
+from bpxp.estimators.ensemble import Builder, compete
+from bpxp.estimators.folds import Rows, choose_folds, with_own_rows
+from bpxp.estimators.group import Group
+from bpxp.estimators.inputs import Summary, moments, ranges, scale_for, sources
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Settings, given_settings, solvers_for
+from bpxp.estimators.training import Trainer
 from bpxp.history import Stop
-from bpxp.network import Network
+from bpxp.nn.losses import Loss
 
-_FEWEST_TO_FOLD = 8
-_FEWEST_TO_SPARE = 200  # rows, for a lone network to give up some unasked
-_CELLS_AT_ONCE = 1 << 21
+_ROWS_TO_SCALE_BY = 100  # partial_fit revises the scaling until it has seen this many
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class BaseMLP(Settings, BaseEstimator):
+class BaseMLP(Settings, BaseEstimator, ABC):
+    n_features_in_: int
+    n_outputs_: int
+    t_: int  # rows seen
+    output_names_: tuple[str, ...]
+    target_offset_: np.ndarray
+    target_scale_: np.ndarray
+    groups_: list[Group]
+
     def fit(
         self,
         X: Any,
@@ -45,33 +54,102 @@ class BaseMLP(Settings, BaseEstimator):
         A weight of 2 counts a row twice, and a weight of 0 leaves it out altogether.
         """
         given = given_settings(self)
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("Validation rows need both X_val and y_val.")
         warm = self.warm_start and self.__sklearn_is_fitted__()
         fitted = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
         data, summary = fitted._rows(X, y, sample_weight, "warm" if warm else "first")
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise ValueError("Validation rows need both X_val and y_val.")
         own = None if X_val is None else fitted._rows(X_val, y_val, sample_weight_val, "more")[0]
         fitted._fit(data, summary, own, given)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fitted))
+        self.__dict__ = dict(vars(fitted))
         return self
+
+    def _fit(
+        self, data: Rows, summary: Summary | None, own: Rows | None, given: dict[str, Any]
+    ) -> None:
+        possible = tuple(s for s in SOLVERS if self._loss().smooth or not s.endswith("lm"))
+        solvers, seed, n = solvers_for(given, possible, True), self._seed(), len(data.t)
+        problem = self._problem(data, summary)
+        if summary:
+            plans = recipes.candidates(problem, solvers, given)
+        else:
+            plans = [
+                recipes.for_warm_start(g.recipe, problem, solvers, given) for g in self.groups_
+            ]
+            self._widen_ranges(data.x)
+        folds = choose_folds(data, problem.classes, plans[0], given, seed)
+        if folds and data.weight is not None and "alpha" not in given:
+            data = data._replace(weight=data.weight / data.weight.mean())  # as evidence, n rows
+        if own:
+            data, folds = with_own_rows(data, own)
+        score = self._score_outputs if given.get("early_stopping") else None
+        trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score)
+
+        before = 0 if summary else len(self.groups_[0].history)
+        build = summary and Builder(summary, data.t, self._loss(), self.backend, complete=True)
+        if build and folds:
+            self.groups_, *held = compete(plans, build, trainer, seed, "n_networks" in given)
+            self._calibrate(*held)
+        else:
+            if build:
+                plans = [replace(plans[0], smoothing=0.0)]
+                self.groups_ = [build(plans[0], seed)]
+            for group, plan in zip(self.groups_, plans, strict=True):
+                trainer.fit(group, plan)
+                group.recipe = plan
+            self._calibrate(own and sum(g.share * g.outputs(own.x) for g in self.groups_), own)
+        self.n_iter_ = len(self.groups_[0].history) - before
+        self.t_ += self.n_iter_ * n
+        self.tally_: tuple[Any, ...] | None = None
+        if any(g.recipe.cut_short and Stop.EPOCHS in g.history.stops for g in self.groups_):
+            warnings.warn(
+                f"Maximum iterations ({self.max_iter}) reached, and training has not converged. "
+                "Raise max_iter, or leave it out.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **declared: Any) -> Self:
         given, first = given_settings(self), not self.__sklearn_is_fitted__()
         fitted = self._unfitted() if first else self
         data, summary = fitted._rows(X, y, sample_weight, "first" if first else "more", **declared)
-        solver = solvers_for(given, STOCHASTIC)[0]
+        solver = solvers_for(given, STOCHASTIC, first)[0]
         if summary:
-            given.setdefault("n_networks", 1)
-            recipe = recipes.candidates(fitted._problem(data, summary), (solver,), given)[0]
-            recipe = recipes.for_partial_fit(recipe, solver, given)
-            fitted.groups_ = [fitted._group(recipe, summary, self._seed(), still=False)]
-            vars(self).update(vars(fitted))
+            if given.get("early_stopping"):
+                warnings.warn("early_stopping=True has no effect on partial_fit.", stacklevel=3)
+            problem = replace(fitted._problem(data, summary), rows=10_000)  # more are to come
+            plan = recipes.candidates(problem, (solver,), {"n_networks": 1} | given)[0]
+            plan = recipes.for_partial_fit(replace(plan, steps=None), solver, given)
+            build = Builder(summary, data.t, fitted._loss(), self.backend, complete=False)
+            fitted.groups_, fitted.tally_ = [build(plan, self._seed())], (0, 0.0, 0.0)
+            self.__dict__ = dict(vars(fitted))
+        if self.tally_:
+            data = self._rescale(data)
         for group in self.groups_:
-            group.train(recipes.for_partial_fit(group.recipe, solver, given), data)
-        self._finish(data, 1)
+            Trainer(data).go_on(group, recipes.for_partial_fit(group.recipe, solver, given))
+        self.n_iter_, self.t_ = 1, self.t_ + len(data.t)
+        self._widen_ranges(data.x)
         self._calibrate(None, None)
         return self
+
+    def _rescale(self, data: Rows) -> Rows:
+        """Scale by all the rows so far, since a first batch of a row or two has no spread."""
+        assert self.tally_
+        (n, old, spread), m, group = self.tally_, len(data.t), self.groups_[0]
+        y = self.target_offset_ + self.target_scale_ * data.t
+        new, deviation = moments(y if self.sparse_ else np.hstack([data.x, y]), data.weight)
+        share = m / (n + m)
+        if n and not self.sparse_:  # a column that is blank in this batch stays as it was
+            new = np.where(np.isnan(np.hstack([data.x, y])).all(axis=0), old, new)
+        within = np.hypot(np.sqrt(1 - share) * spread, np.sqrt(share) * deviation)
+        mean = old + share * (new - old)
+        deviation = np.hypot(within, np.sqrt(share * (1 - share)) * (new - old))
+        self.tally_ = (n + m, mean, deviation) if n + m < _ROWS_TO_SCALE_BY else None
+        if isinstance(part := group.inputs[0], Scaled) and not self.sparse_:
+            centre, scale = mean[part.columns], scale_for(mean, deviation)[part.columns]
+            group.inputs = Scaled(part.columns, centre, scale, centre), *group.inputs[1:]
+        self._scale_targets(mean[-self.n_outputs_ :], deviation[-self.n_outputs_ :])
+        return data._replace(t=(y - self.target_offset_) / self.target_scale_)
 
     def _is_stochastic(self) -> bool:
         if self.solver not in ("auto", *STOCHASTIC):
@@ -86,10 +164,15 @@ class BaseMLP(Settings, BaseEstimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _problem(self, data: Rows, summary: Summary | None) -> recipes.Problem:
+        inputs = summary.inputs(None) if summary else self.groups_[0].inputs
+        sizes = len(sources(inputs)), len(summary.varying) if summary else 0, self.n_outputs_
+        return recipes.Problem(len(data.t), *sizes, is_classifier(self), self.sparse_)
+
     def _table(self, X: Any, reset: bool = False) -> Any:
         table = columns.as_table(X)
         plain = type(table) is np.ndarray and not (reset or hasattr(self, "feature_names_in_"))
-        if not (plain and table.shape[1] == self.n_features_in_):
+        if not (plain and table.shape[1] == self.n_features_in_):  # else there is nothing to check
             validate_data(self, table, reset=reset, skip_check_array=True)
         return table
 
@@ -98,155 +181,83 @@ class BaseMLP(Settings, BaseEstimator):
     ) -> tuple[Rows, Summary | None]:
         """Checked rows, without those of no weight. The "first" fix the columns and targets."""
         table, first = self._table(X, reset=stage == "first"), stage == "first"
-        names, y = getattr(y, "columns", [getattr(y, "name", None)]), _targets(y, table.shape)
-        weight = _weights(weight, len(y))
+        names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+        y = columns.targets(y, table.shape)
+        weight = None if weight is None else columns.weights(weight, len(y))
         if weight is not None and not weight.all():
             kept = np.flatnonzero(weight)
-            table, y, weight = getattr(table, "iloc", table)[kept], y[kept], weight[kept]
+            table, y, weight = _safe_indexing(table, kept), y[kept], weight[kept]
         if first:
-            self.columns_: tuple[Column, ...] = columns.survey(table)
-            self._learn_targets(y, weight, list(names), **declared)
+            self.columns_, self.sparse_ = columns.survey(table), sparse.issparse(table)
+            self._learn_targets(y, weight, names, **declared)
         x = columns.read(table, self.columns_)
-        if not first and sparse.issparse(x) and not self._keeps_zeros():
-            x = x.toarray()
-        data = Rows(x, *self._encode_targets(y, weight, stage))
+        data = Rows(
+            sparse.csr_array(x) if self.sparse_ else dense(x), *self._encode(y, weight, stage)
+        )
+        if data.weight is not None and not data.weight.all():  # from a class's weight
+            data = data.take(np.flatnonzero(data.weight))
         return data, self._summarise(x, weight) if first else None
 
-    def _keeps_zeros(self) -> bool:
-        return self.sparse_
-
-    def _summarise(self, x: Any, weight: np.ndarray | None) -> Summary:
-        summary, names = Summary(x, self.columns_, weight), [c.name for c in self.columns_]
-        self.sparse_, self.t_ = sparse.issparse(x), 0
-        self.input_ranges_ = np.column_stack([summary.low, summary.high])
-        self.input_ranges_[[c.kind == "category" for c in self.columns_]] = np.nan
-        self.unused_columns_ = tuple(names[i] for i in np.flatnonzero(summary.unused))
-        empty = [
-            c.name
-            for c, low in zip(self.columns_, summary.low, strict=True)
-            if np.isnan(low) or (c.kind == "category" and not c.categories)
-        ]
-        if empty:
+    def _summarise(self, x: Matrix, weight: np.ndarray | None) -> Summary:
+        summary, names = (
+            Summary(x, self.columns_, weight),
+            np.array([c.name for c in self.columns_]),
+        )
+        self.t_ = 0
+        self.unused_columns_ = tuple(names[summary.unused].tolist())
+        self.input_ranges_ = np.full_like(summary.ranges, np.nan)
+        self.input_ranges_[summary.numeric] = summary.ranges[summary.numeric]
+        empty = summary.unused & ~(summary.ranges[:, 1] >= 0) & np.isnan(self.input_ranges_[:, 0])
+        if empty.any():
             warnings.warn(
-                f"These columns are blank, or text that never repeats, and go unused: {empty}.",
+                f"The columns {names[empty].tolist()} are unused: they are wholly blank, or text "
+                "that never repeats.",
                 stacklevel=4,
             )
         return summary
 
-    def _problem(self, data: Rows, summary: Summary) -> recipes.Problem:
-        sizes = len(sources(summary.inputs(None))), len(summary.numeric), data.t.shape[1]
-        return recipes.Problem(len(data.t), *sizes, is_classifier(self), self.sparse_)
+    def _widen_ranges(self, x: Matrix) -> None:
+        old, new = self.input_ranges_, ranges(x)
+        self.input_ranges_ = np.where((new - old) * (-1, 1) > 0, new, old)
 
-    def _group(self, recipe: recipes.Recipe, summary: Summary, seed: int, still: bool) -> Group:
-        """New networks. If `still`, those inputs that never vary get weights of 0, which stay."""
-        inputs = summary.inputs(recipe.steps)
-        sizes = len(sources(inputs)), *recipe.hidden_layer_sizes, self.n_outputs_
-        network = Network(
-            sizes,
-            recipe.activation,
-            loss=self._loss(),
-            init="xavier",
-            n_networks=recipe.n_networks,
-            backend=self.backend,
-            dtype=recipe.dtype,
-            seed=seed,
-        )
-        if still and summary.unused.any():
-            first = to_numpy(network.weights[0]).copy()
-            first[..., 1:] *= ~summary.unused[sources(inputs)]
-            network.weights[0] = first
-        return Group(recipe, inputs, network)
-
-    def _fit(
-        self, data: Rows, summary: Summary | None, own: Rows | None, given: dict[str, Any]
-    ) -> None:
-        smooth = self._loss().smooth
-        solvers = solvers_for(given, tuple(s for s in SOLVERS if smooth or "lm" not in s))
-        seed = self._seed()
-        if summary:
-            plans = recipes.candidates(self._problem(data, summary), solvers, given)
-        else:
-            plans = [recipes.obeying(group.recipe, given) for group in self.groups_]
-        data, folds = self._folds(data, own, plans, given, seed)
-        if summary:
-            plans = plans if folds else plans[:1]
-            self.groups_: list[Group] = [
-                self._group(plan, summary, seed + i, still=True) for i, plan in enumerate(plans)
-            ]
-        score = self._score_outputs if given.get("early_stopping") else None
-        before = [len(group.curves.get("loss", ())) for group in self.groups_]
-        for plan, group in zip(plans, self.groups_, strict=True):
-            group.train(plan, data, folds, self.n_jobs, bool(self.verbose), score)
-        epochs = [len(g.curves["loss"]) - n for g, n in zip(self.groups_, before, strict=True)]
-        self._finish(data, max(epochs))
-        self.held_out_errors_: dict[str, float] = {}
-        if folds is None or not summary:
-            self._calibrate(None, None)
-        else:
-            self._weigh(data, folds, "n_networks" in given)
-        if any(g.recipe.cut_short and Stop.EPOCHS.value in g.stops for g in self.groups_):
-            warnings.warn(
-                f"Maximum iterations ({self.max_iter}) reached, and training has not converged. "
-                "Raise max_iter, or leave it out.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
-    def _folds(
-        self, data: Rows, own: Rows | None, plans: list[Any], given: dict[str, Any], seed: int
-    ) -> tuple[Rows, Folds | None]:
-        n, k = len(data.t), plans[0].n_networks
-        if own is not None:
-            weights = [np.ones(len(r.t)) if r.weight is None else r.weight for r in (own, data)]
-            x = (sparse.vstack if self.sparse_ else np.vstack)([own.x, data.x])
-            data = Rows(x, np.vstack([own.t, data.t]), np.concatenate(weights))
-            return data, Folds(np.arange(len(data.t)), len(own.t), 0)
-        if not given.get("early_stopping", k > 1) or n < _FEWEST_TO_FOLD:
-            return data, None
-        size = int(np.clip(n * given.get("validation_fraction", 1 / np.clip(k, 5, 10)), 1, n - 2))
-        strata = (
-            data.t.argmax(axis=1) if is_classifier(self) and self.n_outputs_ > 1 else data.t[:, 0]
-        )
-        return data, Folds.spread(strata, size, 0 if self.sparse_ else size, seed)
-
-    def _weigh(self, data: Rows, folds: Folds, one_group: bool) -> None:
-        """Share out the answer among the candidates, by their errors on rows held out."""
-        rows, outputs = zip(*(group.held_out(data.x, folds) for group in self.groups_), strict=True)
-        held, loss = data.take(rows[0]), self._loss()
-
-        def error(y: np.ndarray) -> float:
-            terms = (y - held.t) ** 2 if loss.link else loss.value(y, held.t, np)
-            return float(
-                np.nan_to_num(np.average(terms.sum(axis=1), weights=held.weight), nan=np.inf)
-            )
-
-        errors = list(map(error, outputs))
-        shares = (
-            np.eye(len(errors))[np.argmin(errors)] if one_group else blend(np.array(outputs), error)
-        )
-        self._calibrate(np.tensordot(shares, outputs, 1), held)
-        for group, share in zip(self.groups_, shares, strict=True):
-            group.share = float(share)
-        self.groups_ = sorted((g for g in self.groups_ if g.share), key=lambda g: -g.share)
-
-    def _finish(self, data: Rows, epochs: int) -> None:
-        self.n_iter_, self.t_ = epochs, self.t_ + epochs * len(data.t)
-
-    def _over_rows(
-        self, X: Any, function: Callable[[np.ndarray], np.ndarray], repeats: int = 1
-    ) -> np.ndarray:
-        """A function of the matrix for X, worked out for a run of rows at a time."""
+    def _matrix(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        x = columns.read(self._table(X), self.columns_)
-        step = max(
-            1, _CELLS_AT_ONCE // repeats // max(group.network.sizes[0] for group in self.groups_)
-        )
-        parts = (x[start : start + step] for start in range(0, x.shape[0], step))
-        return np.concatenate([function(p.toarray() if sparse.issparse(p) else p) for p in parts])
+        return columns.read(self._table(X), self.columns_)
 
-    def _outputs(self, x: np.ndarray) -> np.ndarray:
-        y = sum(g.share * g.evaluate(encode(x, g.inputs)).mean(axis=0) for g in self.groups_)
+    def _over_rows(self, X: Any, function: Callable[[Matrix], Any], repeats: int = 1) -> np.ndarray:
+        """A function of the matrix for X, worked out for a run of rows at a time."""
+        x = self._matrix(X)
+        width = repeats * max(group.network.sizes[0] for group in self.groups_)
+        parts = (x[rows] for rows in columns.pieces(x.shape[0], width))
+        return np.concatenate([function(part if self.sparse_ else dense(part)) for part in parts])
+
+    def _outputs(self, x: Matrix) -> np.ndarray:
+        y = sum(group.share * group.outputs(x) for group in self.groups_)
         return self.target_offset_ + self.target_scale_ * y
+
+    @abstractmethod
+    def _loss(self) -> Loss: ...
+
+    @abstractmethod
+    def _learn_targets(self, y: np.ndarray, weight: np.ndarray | None, names: list[Any]) -> None:
+        """Set the number of outputs, their names, and their offset and scale."""
+
+    @abstractmethod
+    def _encode(
+        self, y: np.ndarray, weight: np.ndarray | None, stage: str
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """What the networks should output for y, and each row's weight."""
+
+    @staticmethod
+    @abstractmethod
+    def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:
+        """What `score` would give."""
+
+    def _scale_targets(self, mean: np.ndarray, deviation: np.ndarray) -> None:
+        self.target_offset_, self.target_scale_ = np.zeros(len(mean)), np.ones(len(mean))
+
+    def _calibrate(self, outputs: Any, held: Any) -> None:
+        """Take note of the outputs for rows that were not trained on; None if there are none."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return "groups_" in vars(self)
@@ -255,30 +266,3 @@ class BaseMLP(Settings, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _targets(y: Any, shape: tuple[int, int]) -> np.ndarray:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = y.toarray() if sparse.issparse(y) else to_numpy(y)
-    if y.ndim not in (1, 2) or len(y) != shape[0] or not y.size:
-        hint = "Each needs one row a sample."
-        if shape[1] in y.shape or shape[0] in y.shape:
-            hint = "If samples are in columns, pass the transpose (.T), which fits."
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has shape {shape} and y {y.shape}. {hint}"
-        )
-    return y
-
-
-def _weights(weight: Any, rows: int) -> np.ndarray | None:
-    if weight is None:
-        return None
-    weight = to_numpy(weight).astype(float)
-    if weight.shape not in ((), (rows,)):
-        raise ValueError(f"sample_weight has shape {weight.shape}; it needs ({rows},).")
-    if not (np.isfinite(weight).all() and weight.min() >= 0):
-        raise ValueError("sample_weight must be finite and not negative.")
-    if not weight.any():
-        raise ValueError("sample_weight must have at least one weight that is not zero.")
-    return np.full(rows, weight)

@@ -10,7 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from bpxp.backend import to_numpy
-from bpxp.estimators.group import Rows
+from bpxp.estimators import columns
+from bpxp.estimators.folds import Rows
 from bpxp.estimators.inspection import InspectableMLP
 from bpxp.nn.losses import LOSSES, Loss
 
@@ -69,8 +70,9 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
         p = self.predict_proba(X)
         return (p > 0.5).astype(int) if self.multilabel_ else self.classes_[p.argmax(axis=1)]
 
-    def _shape_gradients(self, g: np.ndarray) -> np.ndarray:
-        return np.concatenate([-g, g], axis=1) if self.n_outputs_ == 1 else g
+    def _shaped(self, each_output: np.ndarray) -> np.ndarray:
+        both = [-each_output, each_output]
+        return np.concatenate(both, axis=1) if self.n_outputs_ == 1 else each_output
 
     def _labels(self) -> tuple[Any, ...] | None:
         return None if self.multilabel_ else tuple(self.classes_.tolist())
@@ -87,7 +89,7 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
             self.classes_ = np.arange(y.shape[1])
             names = names if len(names) == y.shape[1] else [f"y{i}" for i in self.classes_]
         else:
-            if any(label is None or str(label) == "<NA>" for label in set(y.ravel().tolist())):
+            if y.dtype == object and None in columns.cells_of(y.ravel()).tolist():
                 raise ValueError("y has blank labels. Drop those rows.")
             assert_all_finite(y, input_name="y")
             check_classification_targets(y)
@@ -98,7 +100,7 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
         self.output_names_, self.n_outputs_ = tuple(map(str, names)), len(names)
         self.target_offset_, self.target_scale_ = np.zeros(len(names)), np.ones(len(names))
 
-    def _encode_targets(
+    def _encode(
         self, y: np.ndarray, weight: np.ndarray | None, stage: str
     ) -> tuple[np.ndarray, np.ndarray | None]:
         if self.multilabel_:
@@ -119,7 +121,7 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
             t = (y[:, None] == self.classes_[-self.n_outputs_ :]).astype(np.float32)
         if self.class_weight is not None:
             factor = self._class_factors(y, weight)
-            weight = factor if weight is None else factor * weight
+            weight = columns.weights(factor if weight is None else factor * weight, len(y))
         return t, weight
 
     def _class_factors(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
@@ -136,14 +138,12 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
             )
         return np.array([self.class_weight.get(label, 1.0) for label in known], float)[index]
 
-    def _calibrate(self, outputs: np.ndarray | None, held: Rows | None) -> None:
-        pass
-
-    def _score_outputs(self, outputs: np.ndarray, rows: Rows) -> float:
-        if self.multilabel_ or self.n_outputs_ == 1:
-            right = ((outputs > 0.5) == (rows.t > 0.5)).all(axis=1)
-        else:
+    @staticmethod
+    def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:
+        if np.allclose(outputs.sum(axis=1), 1) and outputs.shape[1] > 1:  # one class a row
             right = outputs.argmax(axis=1) == rows.t.argmax(axis=1)
+        else:
+            right = ((outputs > 0.5) == (rows.t > 0.5)).all(axis=1)
         return float(np.average(right, weights=rows.weight))
 
     def __sklearn_tags__(self) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from bpxp.arrays import dense
 from bpxp.backend import to_numpy
 from bpxp.description import Column
 
@@ -17,7 +18,14 @@ Matrix = Any  # float64 with NaN for blanks: an array, or a CSR array if that wo
 MOST_CATEGORIES = 128
 _FEW_CATEGORIES = 16
 _UNKNOWN = -2.0
-_DENSE_CELLS = 1 << 21
+_NARROW = 256  # columns
+_CELLS_AT_ONCE = 1 << 21
+
+
+def pieces(rows: int, width: int) -> list[slice]:
+    """Runs of rows that are each small enough to work on at once."""
+    step = max(1, _CELLS_AT_ONCE // width)
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def as_table(x: Any) -> Any:
@@ -27,14 +35,16 @@ def as_table(x: Any) -> Any:
     if hasattr(x, "columns") and 0 not in x.shape:
         return x
     if isinstance(x, np.ma.MaskedArray):
-        x = np.where(np.ma.getmaskarray(x), None, x.data)
+        x = x.tolist()  # with None for what is masked
     if isinstance(x, list | tuple):
         x = np.array(x, dtype=None if np.asarray(x).dtype.kind in "fiubcM" else object)
     x = x if sparse.issparse(x) else to_numpy(x)
     x = check_array(x, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
-    if sparse.issparse(x):
-        return x.toarray() if x.shape[0] * x.shape[1] <= _DENSE_CELLS else sparse.csr_array(x)
-    return x
+    if not sparse.issparse(x):
+        return x
+    if x.shape[1] <= _NARROW and len(pieces(*x.shape)) == 1:
+        return x.toarray()
+    return sparse.csr_array(x)
 
 
 def survey(table: Any) -> tuple[Column, ...]:
@@ -60,6 +70,32 @@ def read(table: Any, columns: Sequence[Column]) -> Matrix:
     return matrix
 
 
+def targets(y: Any, shape: tuple[int, int]) -> np.ndarray:
+    """y as an array with a row for each of a table of this shape."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = to_numpy(dense(y))
+    if y.ndim not in (1, 2) or len(y) != shape[0] or not y.size:
+        hint = "Each needs one row a sample."
+        if shape[1] in y.shape or shape[0] in y.shape:
+            hint = "If samples are in columns, pass the transpose (.T), which fits."
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has shape {shape} and y {y.shape}. {hint}"
+        )
+    return y
+
+
+def weights(weight: Any, rows: int) -> np.ndarray:
+    weight = to_numpy(weight).astype(float)
+    if weight.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight has shape {weight.shape}; it needs ({rows},).")
+    if not (np.isfinite(weight).all() and weight.min() >= 0):
+        raise ValueError("Sample and class weights must be finite and not negative.")
+    if not weight.any():
+        raise ValueError("The weight of every row is zero. At least one must be positive.")
+    return np.full(rows, weight)
+
+
 def _all_numbers(table: Any) -> bool:
     dtypes = [table.dtype] if hasattr(table, "dtype") else table.dtypes
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
@@ -75,7 +111,7 @@ def _column(table: Any, i: int) -> Any:
     return table[table.columns[i]] if hasattr(table, "columns") else table[:, i]
 
 
-def _cells(values: Any) -> np.ndarray:
+def cells_of(values: Any) -> np.ndarray:
     """A column as numbers or dates if its dtype says so, and else as objects, None for blanks."""
     cells = np.asarray(values)
     if cells.dtype.kind == "c":
@@ -90,7 +126,7 @@ def _cells(values: Any) -> np.ndarray:
 
 
 def _survey(name: str, values: Any) -> Column:
-    cells = _cells(values)
+    cells = cells_of(values)
     present = [cell for cell in cells.tolist() if cell is not None and cell == cell]
     if str(values.dtype) != "category":
         if cells.dtype.kind == "M" or (present and isinstance(present[0], datetime.date)):
@@ -133,7 +169,7 @@ def _days(cells: np.ndarray) -> np.ndarray:
 
 
 def _read(values: Any, column: Column) -> np.ndarray:
-    cells = _cells(values)
+    cells = cells_of(values)
     if column.kind == "category":
         index = {category: float(i) for i, category in enumerate(column.categories)}
         labels = map(_plain, cells.tolist())

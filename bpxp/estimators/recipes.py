@@ -1,6 +1,8 @@
 """What to train: the automatic rule, and the user's settings laid over it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,9 @@ from bpxp.optim.schedules import Cosine
 from bpxp.optim.stochastic import SGD, Adam
 from bpxp.training.settings import Optimizer
 
+_AFFORDABLE = 4e8  # multiplications in one Levenberg-Marquardt step
 _FULL_BATCH: dict[str, Any] = {
-    "bayesian_lm": BayesianLM,
+    "bayesian_lm": partial(BayesianLM, mu=5.0, mu_dec=0.3, mu_inc=4.0, decay=0.03, every=5),
     "lm": LevenbergMarquardt,
     "lbfgs": LBFGS,
     "scg": SCG,
@@ -30,7 +33,7 @@ class Problem:
 
     rows: int
     inputs: int  # with one for each number and category
-    numbers: int
+    numbers: int  # that vary
     outputs: int
     classes: bool
     sparse: bool
@@ -44,8 +47,8 @@ class Recipe:
     hidden_layer_sizes: tuple[int, ...]
     activation: Any
     max_iter: int
-    n_networks: int = 5
-    steps: int | None = None  # soft steps for each number beside its clipped value; None: linear
+    n_networks: int = 6
+    steps: int | None = None  # soft steps, in all, beside clipped numbers; None for standardised
     dtype: str = "float32"
     alpha: float = 0.0
     tol: float = 0.0
@@ -61,12 +64,23 @@ class Recipe:
     epsilon: float = 1e-8
     weight_decay: float = 0.0
     dropout: float = 0.0
-    smoothing: float = 0.0
+    smoothing: float = 0.0  # of labels, towards the classes' frequencies
     shuffle: bool = True
     max_fun: int | None = None
     cut_short: bool = False  # whether running out of epochs deserves a warning
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is Bayesian ridge regression, which needs no stopping early."""
+        return self.solver == "bayesian_lm" and not self.hidden_layer_sizes
+
+    def weights(self, problem: Problem) -> float:
+        sizes = [problem.inputs + (self.steps or 0), *self.hidden_layer_sizes, problem.outputs]
+        return float(sum((a + 1) * b for a, b in pairwise(sizes)))
+
     def optimizer(self, rows: int, epochs_done: int) -> Optimizer:
+        if self.is_linear:
+            return BayesianLM(mu=1e-3, decay=1.0, min_gradient=max(self.tol, 1e-10))
         if self.solver not in STOCHASTIC:
             return _FULL_BATCH[self.solver](min_gradient=max(self.tol, 1e-10))
         schedule: Any = Cosine(warmup=0.05) if self.learning_rate == "cosine" else "constant"
@@ -78,6 +92,10 @@ class Recipe:
             return SGD(rate, self.momentum, nesterov, schedule=schedule)
         moments = self.beta_1, self.beta_2, self.epsilon
         return Adam(rate, *moments, self.weight_decay, schedule=schedule)
+
+
+_SETTINGS = {field.name for field in fields(Recipe)} - {"solver", "max_iter"}
+_SHAPE = ("hidden_layer_sizes", "activation", "n_networks", "steps", "dtype")
 
 
 @dataclass(frozen=True)
@@ -93,66 +111,122 @@ class InverseScaling:
 
 
 def candidates(problem: Problem, solvers: tuple[str, ...], given: dict[str, Any]) -> list[Recipe]:
-    """The recipes worth trying. If they cannot be compared, the first is the one to use."""
+    """The recipes worth trying, with the user's settings obeyed. The safest alone comes first."""
     layers = given.get("hidden_layer_sizes")
-    small = second_order(problem, layers)
-    stochastic = [solver for solver in solvers if solver in STOCHASTIC][:1]
-    recipes = []
-    if not stochastic or ("bayesian_lm" in solvers and _affordable(problem, small)):
-        recipes += [replace(small, solver=solvers[0]) if not stochastic else small]
-    for solver in stochastic:
-        recipes += first_order(problem, solver, layers)
-    linear = second_order(problem, ())
-    if layers is None and "bayesian_lm" in solvers and _affordable(problem, linear):
-        recipes += [linear]
-    if problem.sparse or given.get("n_networks") == 1:
-        recipes = [replace(recipes[0], steps=None)]
+    stochastic = [solver for solver in solvers if solver in STOCHASTIC]
+    if not stochastic:
+        recipes = [_full_batch(problem, solvers[0], layers)]
+    else:
+        recipes = _stochastic(problem, stochastic[0], layers)
+    if stochastic and "bayesian_lm" in solvers and not (problem.sparse or given["warm_start"]):
+        small, linear = (_full_batch(problem, "bayesian_lm", each) for each in (layers, ()))
+        if _effort(small, problem) < _AFFORDABLE:
+            recipes = [small, *recipes[not problem.classes : 2 * (problem.rows >= 50)]]
+        if layers is None and _effort(linear, problem) < _AFFORDABLE:
+            recipes.append(linear)
+    if problem.sparse:
+        recipes = [replace(recipes[0], steps=None, n_networks=1)]
+    if given.get("n_networks") == 1:
+        recipes = [replace(recipes[0], steps=None, smoothing=0.0)]
     return [obeying(recipe, given) for recipe in recipes]
 
 
-def second_order(problem: Problem, layers: tuple[int, ...] | None) -> Recipe:
-    layers = (12,) if layers is None else layers
-    steps = 0 if layers else None
-    return Recipe("bayesian_lm", layers, "tanh", 50 if layers else 15, 5, steps, "float64")
+def _effort(recipe: Recipe, problem: Problem) -> float:
+    """Of a Levenberg-Marquardt step, in the smaller of its two forms."""
+    weights, residuals = recipe.weights(problem), problem.rows * problem.outputs
+    if residuals < weights:  # and then the first layer's part is shared by its units
+        return residuals**2 * (4 * residuals + problem.inputs) + 200 * weights
+    return residuals * weights**2
 
 
-def _affordable(problem: Problem, recipe: Recipe) -> bool:
-    sizes = np.array([problem.inputs, *recipe.hidden_layer_sizes, problem.outputs])
-    weights, residuals = float((sizes[:-1] + 1) @ sizes[1:]), problem.rows * problem.outputs
-    return not problem.sparse and weights * residuals * min(weights, residuals) < 1e9
+def _full_batch(problem: Problem, solver: str, layers: tuple[int, ...] | None) -> Recipe:
+    """A small tanh network."""
+    sizes = [(16, 12), (12, 8), (8,)] if layers is None else [layers]
+    if solver != "bayesian_lm":
+        tol = 1e-4 if solver == "lbfgs" else 1e-7
+        return Recipe(solver, sizes[0], "tanh", 200, dtype="float64", alpha=1e-4, tol=tol)
+    recipes = [Recipe(solver, each, "tanh", 60 if each else 20, dtype="float64") for each in sizes]
+    return next((r for r in recipes if _effort(r, problem) < _AFFORDABLE / 2), recipes[-1])
 
 
-def first_order(problem: Problem, solver: str, layers: tuple[int, ...] | None) -> list[Recipe]:
-    layers = (64, 64) if layers is None else layers
-    batch = 32 if problem.rows < 2000 else 128
-    plain = Recipe(solver, layers, "relu", 60, steps=0, batch_size=batch)
-    return [plain, replace(plain, steps=8)]
+def _stochastic(problem: Problem, solver: str, layers: tuple[int, ...] | None) -> list[Recipe]:
+    """A smooth network; then a piecewise linear one, and perhaps a smooth one, behind steps."""
+    rows = problem.rows
+    batch = 2 ** int(np.clip(np.log2(rows) / 2 + 1.2, 3, 8))
+    epochs = int(200 * min(1, (2000 / rows) ** 0.4))
+    steps = 8 * int(min(problem.numbers * np.sqrt(rows) / 3, 256) // 8)
+    base = Recipe(solver, (128, 128), "relu", epochs, batch_size=batch, weight_decay=0.1)
+    base = replace(base, learning_rate_init=0.01 if rows < 2000 else 0.005)
+    smooth = replace(base, activation="silu", steps=0, learning_rate_init=0.01, weight_decay=0.05)
+    if problem.classes:
+        wide = (256, 256) if rows * problem.outputs > 50_000 else (128, 128)
+        recipes = [
+            replace(smooth, hidden_layer_sizes=wide, smoothing=0.1, max_iter=epochs * 2 // 3),
+            replace(base, steps=steps // 16 * 8, smoothing=0.1, dropout=0.15, max_iter=epochs // 2),
+        ]
+    else:
+        smooth = replace(smooth, hidden_layer_sizes=(64, 64, 64))
+        recipes = [
+            replace(smooth, max_iter=2 * epochs),
+            replace(base, steps=steps, weight_decay=0.2),
+            replace(smooth, steps=steps, learning_rate_init=0.005),
+        ]
+    if layers is not None:
+        recipes = [replace(recipe, hidden_layer_sizes=layers) for recipe in recipes]
+        recipes[0] = replace(recipes[0], activation="relu")
+    # Very wide inputs get fewer epochs.
+    return [
+        replace(r, max_iter=max(5, int(r.max_iter * min(1, 2e5 / r.weights(problem)) ** 0.5)))
+        for r in recipes
+    ]
 
 
 def obeying(recipe: Recipe, given: dict[str, Any]) -> Recipe:
     """The recipe with the user's settings in place of its own."""
-    own = {name: value for name, value in given.items() if name in Recipe.__dataclass_fields__}
-    own.pop("solver", None)
-    most, stochastic = own.pop("max_iter", None), recipe.solver in STOCHASTIC
-    plateau = own.keys() & {"tol", "n_iter_no_change"} or own.get("learning_rate") == "adaptive"
-    if stochastic and (plateau or given["warm_start"]):  # the run has no end to decay towards
-        recipe = replace(recipe, learning_rate="constant", learning_rate_init=0.001)
-    if plateau and stochastic:
-        recipe = replace(recipe, tol=1e-4, n_iter_no_change=10)
-    if recipe.solver in _FULL_BATCH and recipe.solver != "bayesian_lm":
-        recipe = replace(recipe, alpha=1e-4, tol=1e-4, max_iter=200)
-    if plateau or not stochastic:
-        recipe = replace(recipe, max_iter=most or recipe.max_iter)
-    if most:
-        cut_short = bool(plateau) or 2 * most < recipe.max_iter
-        recipe = replace(recipe, max_iter=min(most, recipe.max_iter), cut_short=cut_short)
-    return replace(recipe, **own)
+    own = {name: given[name] for name in given.keys() & _SETTINGS}
+    most, stochastic = given.get("max_iter"), recipe.solver in STOCHASTIC
+    plateau = stochastic and watches_for_plateau(given)
+    changes: dict[str, Any] = {"weight_decay": 0.0} if "alpha" in own else {}
+    if plateau or given["warm_start"]:  # then the run has no known end to decay towards
+        changes |= {"learning_rate": "constant", "learning_rate_init": 0.001, "smoothing": 0.0}
+        changes["learning_rate_init"] *= 10 if recipe.solver == "sgd" else 1
+    if plateau:
+        changes |= {"tol": 1e-4, "n_iter_no_change": 10, "max_iter": 1000}
+    elif given.get("early_stopping"):
+        changes["n_iter_no_change"] = 10
+    if most:  # a ceiling on an automatic plan
+        open_ended = plateau or (not stochastic and "solver" in given)
+        changes["max_iter"] = most if open_ended else min(most, recipe.max_iter)
+        changes["cut_short"] = plateau or recipe.solver == "lbfgs" or 2 * most < recipe.max_iter
+    return replace(recipe, **changes | own)
+
+
+def watches_for_plateau(given: dict[str, Any]) -> bool:
+    """Whether the user asks to stop when the loss levels off, and not after a planned run."""
+    asked = given.keys() & {"tol", "n_iter_no_change"} or given.get("early_stopping")
+    return bool(asked) or given.get("learning_rate") == "adaptive"
+
+
+def for_warm_start(
+    recipe: Recipe, problem: Problem, solvers: tuple[str, ...], given: dict[str, Any]
+) -> Recipe:
+    """What the settings now ask for, on networks that exist already."""
+    shape = {name: getattr(recipe, name) for name in _SHAPE}
+    if changed := [name for name in _SHAPE[:2] if given.get(name, shape[name]) != shape[name]]:
+        raise ValueError(
+            f"warm_start goes on with the same networks, so {changed[0]} cannot change."
+        )
+    solvers = (recipe.solver,) if recipe.solver in solvers else solvers
+    layers = {"hidden_layer_sizes": recipe.hidden_layer_sizes}
+    return replace(candidates(problem, solvers, given | layers)[0], **shape)
 
 
 def for_partial_fit(recipe: Recipe, solver: str, given: dict[str, Any]) -> Recipe:
     """One epoch at a steady rate, for networks that any recipe may have made."""
-    if recipe.solver != solver:
-        recipe = replace(recipe, solver=solver, alpha=0.0)
-    steady = obeying(replace(recipe, batch_size=200), given | {"warm_start": True})
-    rate = "invscaling" if steady.learning_rate == "invscaling" else "constant"
-    return replace(steady, max_iter=1, n_iter_no_change=np.inf, tol=0.0, learning_rate=rate)
+    own = {name: given[name] for name in given.keys() & _SETTINGS}
+    own |= {"n_iter_no_change": np.inf}
+    if own.get("learning_rate") != "invscaling":
+        own["learning_rate"] = "constant"
+    steady: dict[str, Any] = {"batch_size": 200, "learning_rate_init": 0.001, "alpha": 1e-4}
+    shape = {name: getattr(recipe, name) for name in _SHAPE}
+    return Recipe(solver, max_iter=1, **steady | own | shape)

@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bpxp import checks
-from bpxp.estimators.group import Rows
-from bpxp.estimators.inputs import moments
+from bpxp.estimators.folds import Rows
+from bpxp.estimators.inputs import moments, scale_for
 from bpxp.estimators.inspection import InspectableMLP
 from bpxp.nn.losses import LOSSES, Huber, Loss
 
@@ -57,7 +57,7 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
 
     @available_if(InspectableMLP._is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more epoch on these rows. The first call fixes the scaling and the categories."""
+        """One more epoch on these rows. The first batch fixes the columns' categories."""
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -90,14 +90,6 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         self._calibrate((outputs - self.target_offset_) / self.target_scale_, rows)
         return self
 
-    def _shaped(self, y: np.ndarray) -> np.ndarray:
-        return y[:, 0] if self.n_outputs_ == 1 else y
-
-    _shape_gradients = _shaped
-
-    def _labels(self) -> None:
-        return None
-
     def _loss(self) -> Loss:
         if isinstance(self.loss, Huber):
             return Huber(self.loss.delta / float(self.target_scale_.mean()))
@@ -111,13 +103,16 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         if len(names) != k or None in names:
             names = ["y"] if k == 1 else [f"y{i}" for i in range(k)]
         self.output_names_ = tuple(map(str, names))
-        self.target_offset_, self.target_scale_ = mean, np.where(deviation > 0, deviation, 1.0)
+        self._scale_targets(mean, deviation)
+
+    def _scale_targets(self, mean: np.ndarray, deviation: np.ndarray) -> None:
+        self.target_offset_, self.target_scale_, k = mean, scale_for(mean, deviation), len(mean)
         if isinstance(self.loss, Huber):  # one delta serves all the targets
             self.target_scale_ = np.full(k, self.target_scale_.mean())
         elif self._loss().link == "exp":
             self.target_offset_, self.target_scale_ = np.zeros(k), np.where(mean > 0, mean, 1.0)
 
-    def _encode_targets(
+    def _encode(
         self, y: np.ndarray, weight: np.ndarray | None, stage: str
     ) -> tuple[np.ndarray, np.ndarray | None]:
         y = _values(y)

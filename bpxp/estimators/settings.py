@@ -74,6 +74,7 @@ def given_settings(estimator: Settings) -> dict[str, Any]:
     for name in given.keys() & {"shuffle", "warm_start", "nesterovs_momentum", "early_stopping"}:
         if not isinstance(given[name], bool | np.bool_):
             raise ValueError(f"{name} must be True or False, not {given[name]!r}.")
+        given[name] = bool(given[name])
     for name, choices in (("solver", SOLVERS), ("learning_rate", _SCHEDULES_FOR)):
         if name in given:
             given[name] = checks.named(name, given[name], {choice: choice for choice in choices})
@@ -82,6 +83,7 @@ def given_settings(estimator: Settings) -> dict[str, Any]:
     if "hidden_layer_sizes" in given:
         sizes = np.array(given["hidden_layer_sizes"], object).ravel()
         given["hidden_layer_sizes"] = tuple(checks.whole("hidden_layer_sizes", n) for n in sizes)
+    if "hidden_layer_sizes" in given or given["warm_start"]:
         given.setdefault("n_networks", 1)
     if given["shuffle"]:
         del given["shuffle"]
@@ -90,26 +92,26 @@ def given_settings(estimator: Settings) -> dict[str, Any]:
     return given
 
 
-def solvers_for(given: dict[str, Any], possible: tuple[str, ...]) -> tuple[str, ...]:
+def solvers_for(given: dict[str, Any], possible: tuple[str, ...], warn: bool) -> tuple[str, ...]:
     """The solvers that the settings leave open. Settings that cannot apply are taken out."""
     solvers = (given["solver"],) if "solver" in given else possible
-    needs = {"learning_rate": _SCHEDULES_FOR.get(given.get("learning_rate", ""), ())}
+    needs = _ONLY_FOR | {"learning_rate": _SCHEDULES_FOR.get(given.get("learning_rate", ""), ())}
     idle = []
-    for name, only in sorted((_ONLY_FOR | needs).items(), key=lambda item: len(item[1])):
-        if name in given:
-            left = tuple(solver for solver in solvers if solver in only)
-            idle += [] if left else [name]
-            solvers = left or solvers
+    for name in sorted(needs.keys() & given.keys(), key=lambda name: (len(needs[name]), name)):
+        left = tuple(solver for solver in solvers if solver in needs[name])
+        idle += [] if left else [name]
+        solvers = left or solvers
     reasons = dict.fromkeys(idle, f"solver={solvers[0]!r}")
-    if "power_t" in given and given.setdefault("learning_rate", "invscaling") != "invscaling":
-        reasons.setdefault("power_t", f"learning_rate={given['learning_rate']!r}")
-    if given.get("validation_fraction") and not given.setdefault("early_stopping", True):
+    if "power_t" in given and "power_t" not in idle:
+        schedule = given.setdefault("learning_rate", "invscaling")
+        reasons |= {} if schedule == "invscaling" else {"power_t": f"learning_rate={schedule!r}"}
+    if given.get("validation_fraction") and given.get("early_stopping") is False:
         reasons["validation_fraction"] = "early_stopping=False"
     if given.get("dropout") and given.get("hidden_layer_sizes") == ():
         reasons["dropout"] = "no hidden layer"
-    if reasons:
-        ignored = "; ".join(
-            f"{name}={given.pop(name)!r} has no effect with {why}" for name, why in reasons.items()
-        )
-        warnings.warn(f"{ignored}. Leave it out.", UserWarning, stacklevel=4)
+    notes = [
+        f"{name}={given.pop(name)!r} has no effect with {why}" for name, why in reasons.items()
+    ]
+    if notes and warn:
+        warnings.warn("; ".join(notes) + ". Leave it out.", UserWarning, stacklevel=4)
     return solvers

@@ -82,6 +82,7 @@ class BayesianState(NamedTuple):
     alpha: Array  # the weights' prior precision
     beta: Array  # the noise precision
     gamma: Array  # the effective number of parameters
+    steps: Array  # since alpha and beta were last set
 
 
 @dataclass(frozen=True)
@@ -93,18 +94,33 @@ class BayesianLM(_Damped):
     alpha = gamma / 2|w|² and beta = (n - gamma) / 2E for n residuals (MacKay 1992; Foresee and
     Hagan 1997). A cross-entropy or Poisson loss has no noise level to estimate, so beta is fixed.
     The history records gamma as "effective_parameters".
+
+    Estimates made before the network has learnt anything can shrink it to nothing. To avoid that,
+    give `decay`, a first alpha / beta in the units of `l2`, and estimate only `every` few steps.
     """
 
     mu: float = 5e-3
+    decay: float | None = None
+    every: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.whole("BayesianLM's every", self.every)
+        if self.decay is not None:
+            checks.numbers(self, decay="(0, inf)")
 
     def init(self, objective: Any, point: Point) -> BayesianState:
         mu, gamma = (objective.xp.full_like(point.value, x) for x in (self.mu, point.w.shape[1]))
-        return self._estimate(objective, point, mu, gamma)
+        state = self._estimate(objective, point, mu, gamma)
+        if self.decay is None:
+            return state
+        alpha = objective.xp.full_like(mu, self.decay / 2)
+        return state._replace(alpha=alpha, beta=objective.total / 2)
 
     def step(
         self, objective: Any, point: Point, state: BayesianState
     ) -> tuple[Point, BayesianState]:
-        xp, (mu, alpha, beta, gamma) = objective.xp, state
+        xp, (mu, alpha, beta, gamma, steps) = objective.xp, state
         system: Curvature = point.curvature or objective.curvature(point)
         pull = alpha / beta * point.w
         point, mu = self._search(
@@ -114,6 +130,8 @@ class BayesianLM(_Damped):
             lambda mu, wanted: system.solve((alpha + mu) / beta, pull, wanted),
             lambda p: 2 * beta * p.value + alpha * dot(p.w, p.w, xp),
         )
+        if xp.all(steps + 1 < self.every):
+            return point, state._replace(mu=mu, steps=steps + 1)
         point = point._replace(curvature=objective.curvature(point))
         counted = point.curvature.effective_parameters(alpha / beta)
         gamma = xp.where(counted > 0, counted, gamma)  # NaN if the matrix was singular
@@ -125,7 +143,7 @@ class BayesianLM(_Damped):
         beta = objective.known_precision()
         beta = (objective.n_residuals - gamma) / (4 * point.value) if beta is None else beta
         alpha, beta = (xp.where(xp.isfinite(x) & (x > 0), x, 1.0) for x in (alpha, beta))
-        return BayesianState(mu, alpha, beta, gamma)
+        return BayesianState(mu, alpha, beta, gamma, xp.zeros_like(mu))
 
     def stalled(self, state: BayesianState) -> Array:
         return state.mu > self.mu_max
