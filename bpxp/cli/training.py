@@ -137,6 +137,7 @@ def demo(out: Path | None, overwrite: bool, backend: str | None) -> None:
     digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     write_atomically(out / "digits.csv", files.as_csv(digits))
     say("Handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak; UCI), as scikit-learn has them.")
-    options = Options({}, {}, {"backend": backend}, {"folds": 1, "seed": 0})
+    quick = {"layers": "64", "networks": 3, "backend": backend}
+    options = Options({}, {}, quick, {"folds": 1, "seed": 0})
     train(out / "digits.csv", None, options, out, overwrite)
     say(f"\nOpen {out / 'report.html'}, then try a table of your own: bpxp train FILE")
