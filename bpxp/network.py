@@ -83,11 +83,7 @@ class Network:
         self.flat_targets = False  # whether it last learnt from targets of shape (n,)
         self._settle(resolve(backend, dtype, device), jit)
         self._require(4, "Use fewer or smaller layers, or fewer networks.")
-        if not isinstance(init, initialisers.Initialiser):
-            known = initialisers.INITIALISERS
-            init = (
-                initialisers.suited_to(model) if init is None else checks.named("init", init, known)
-            )
+        init = initialisers.chosen(init, model)
         streams = _streams(seed, k)
         layers = [[layer[None] for layer in init.draw(model, rng, np)] for rng in streams]
         self.keys = np.array([rng.integers(-(2**31), 2**31) for rng in streams], np.int32)
@@ -249,7 +245,8 @@ class Network:
         Several networks give their "mean", which leaves out any that diverged; that of the "best"
         by the loss last watched; or "each" of their own, along a leading axis.
         """
-        return self._over_rows(prediction.outputs, x, combine, lambda y: y)
+        y = self._predictor.few(self.learner.w, x) if combine == "mean" else None
+        return self._over_rows(prediction.outputs, x, combine, lambda y: y) if y is None else y
 
     def predict(self, x: Any, combine: Combine = "mean") -> Array:
         """Classes or values for the rows of x. See `outputs` for `combine`.
@@ -257,6 +254,8 @@ class Network:
         A softmax output gives labels, and binary cross-entropy 0 or 1 for each output. A single
         output has shape (rows,) if the targets last trained on had, and otherwise (rows, 1).
         """
+        if combine == "mean" and (y := self._predictor.few(self.learner.w, x)) is not None:
+            return self._decide(y)
         return self._over_rows(prediction.outputs, x, combine, self._decide)
 
     def input_gradients(self, x: Any, combine: Combine = "mean") -> Array:
@@ -301,9 +300,9 @@ class Network:
     def forward(self, x: Any) -> Array:
         """The first third of a step by hand: the outputs for a batch, (rows, outputs)."""
         x = prediction.checked_inputs(x, self.model)
-        y = self.outputs(x, "mean" if self.n_networks == 1 else "each")
+        y = self.outputs(x, "each")
         self._hand.forward(self.learner.w, x)
-        return y
+        return y[0, ...] if self.n_networks == 1 else y
 
     def backward(self, y: Any, weight: Any = None) -> float:
         """Find the `gradients` for the targets of the last `forward`. Returns the mean loss."""

@@ -169,3 +169,15 @@ def test_a_step_by_hand_that_overflows_leaves_the_weights(place):
     with pytest.raises(FloatingPointError, match="diverged"):
         net.update(bpxp.SGD(lr=1e10))
     assert_array_equal(flat(net.weights), before)
+
+
+def test_a_few_rows_follow_the_weights_and_equal_many():
+    net, (x, y) = regressor(), curve(200)
+    for change in (
+        lambda: None,
+        lambda: net.train((x, y), epochs=1),
+        lambda: net.weights[0].fill(0.3),
+    ):
+        change()
+        few = [net.predict(x[:1]), net.predict(x[1:2]), net.predict(x[2:60]), net.predict(x[60:63])]
+        assert_allclose(np.concatenate(few), net.predict(x)[:63], atol=1e-14)

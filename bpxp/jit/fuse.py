@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +79,7 @@ class _Fusion:
         for part in concat.args:
             stop = start + part.shape[concat.detail]
             key = (slice(None),) * concat.detail + (slice(start, stop),)
-            self.place[part] = self.view(concat).seen(lambda a, key=key: a[key])  # type: ignore[misc]
+            self.place[part] = self.view(concat).seen(itemgetter(key))
             start = stop
 
     def _elide(self, copy: Node) -> None:
@@ -86,10 +87,8 @@ class _Fusion:
         (source,), target = copy.args, self.place[copy]
         if source.op == "view" and target.contiguous:
             (base,) = source.args
-            if (
-                base.size != source.size
-                or not View(target.buffer, source.shape, *source.detail).contiguous
-            ):
+            in_order = View(target.buffer, source.shape, *source.detail).contiguous
+            if base.size != source.size or not in_order:
                 return
             source, target = base, target.seen(lambda a: a.reshape(base.shape))
         if source in self.place or source.op in ("const", "view"):
@@ -124,9 +123,8 @@ class _Fusion:
     def _product(self, node: Node) -> Product:
         lead = node.shape[:-2]
         views = [self.view(x).broadcast((*lead, *x.shape[-2:])) for x in (*node.args, node)]
-        return Product(
-            *(v.seen(lambda a: a[tuple(slice(None) if n > 1 else 0 for n in lead)]) for v in views)
-        )
+        squeeze = itemgetter(tuple(slice(None) if n > 1 else 0 for n in lead))
+        return Product(*(view.seen(squeeze) for view in views))
 
     def _loop(self, members: list[Node]) -> Loop:
         loop, last = Loop(_loop_shape(members[-1]), [], []), members[-1]
@@ -138,9 +136,8 @@ class _Fusion:
                 if node.op == "const":
                     line = Instruction("const", (), node.dtype, node.detail)
                 elif node not in inside:
-                    line = Instruction(
-                        "load", (), node.dtype, self.view(node).broadcast(loop.shape)
-                    )
+                    view = self.view(node).broadcast(loop.shape)
+                    line = Instruction("load", (), node.dtype, view)
                 elif node.op == "take":
                     line = Instruction("load", (), node.dtype, self._indexed(node))
                 elif node.op in ("copy", "transpose"):
@@ -182,6 +179,11 @@ def _in_step(kernel: Kernel, buffer: Buffer, target: View) -> bool:
     )
 
 
+def _can_overwrite(kernel: Kernel, old: Buffer, target: View) -> bool:
+    alike = old.dtype == target.buffer.dtype and old.size == target.buffer.size
+    return alike and old.size == np.prod(target.shape) and _in_step(kernel, old, target)
+
+
 def _clobbers(kernels: Sequence[Kernel], buffer: Buffer) -> bool:
     """Whether anything might read the buffer's old value after part of it has been written."""
     for i, kernel in enumerate(kernels):
@@ -205,12 +207,7 @@ def _share_scratch(kernels: Sequence[Kernel]) -> int:
             dying = [
                 old
                 for old in (view.buffer for view in kernel.reads())
-                if old in held
-                and last_use[old] == i
-                and (old.size, old.dtype)
-                == (new.size, new.dtype)
-                == (np.prod(target.shape), new.dtype)
-                and _in_step(kernel, old, target)
+                if old in held and last_use[old] == i and _can_overwrite(kernel, old, target)
             ]
             n_bytes = aligned(new.size * new.dtype.itemsize)
             if dying:  # overwrite an input, which is warm in the cache

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from bpxp import checks
 from bpxp.backend import Array, Namespace
 from bpxp.nn.model import Model
 
@@ -103,7 +104,9 @@ INITIALISERS: dict[str, Initialiser] = {
 }
 
 
-def suited_to(model: Model) -> Initialiser:
-    """He for the rectifiers, and Xavier for the rest."""
-    rectified = any(f.name in ("relu", "leaky_relu", "silu") for f in model.hidden)
-    return He() if rectified else Xavier()
+def chosen(init: str | Initialiser | None, model: Model) -> Initialiser:
+    """The one asked for. By default He for the rectifiers, and Xavier for the rest."""
+    if init is None:
+        rectified = any(f.name in ("relu", "leaky_relu", "silu") for f in model.hidden)
+        return He() if rectified else Xavier()
+    return init if isinstance(init, Initialiser) else checks.named("init", init, INITIALISERS)

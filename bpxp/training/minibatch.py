@@ -167,7 +167,7 @@ class Minibatch:
     def _chunks(self, epoch: int, multiple: int) -> Iterator[tuple[Shared, int, int]]:
         """For each chunk: what its steps share, its rows, and their counter."""
         mixed = self.shuffle and self.feed.data.streamed
-        rng = np.random.default_rng([self.keys[0].item() % 2**32, epoch]) if mixed else None
+        rng = np.random.default_rng(epoch) if mixed else None  # every network shares the chunks
         for i, (tables, count) in enumerate(self.feed.chunks(multiple, rng)):
             grid = Grid.of(count) if self.shuffle else None
             counter = epoch + 0x3C6EF372 * (i * len(self.shards) + self.ranks.rank)

@@ -39,6 +39,14 @@ def checked_inputs(x: Any, model: Model) -> Array:
     return x
 
 
+class _Staged:
+    """One block of one network's outputs, bound once: rows are copied in, and answers out."""
+
+    def __init__(self, program: Any, w: np.ndarray, shape: tuple[int, int]) -> None:
+        self.program, self.w, self.x = program, w, np.zeros(shape, w.dtype)
+        self.run, (self.y,) = program.repeatable(w, Table(self.x))
+
+
 class Predictor:
     """Runs functions of a block of inputs. Any number of threads may share one."""
 
@@ -46,8 +54,30 @@ class Predictor:
         self.model, self.engine = model, engine
         self._idle: dict[Any, list[Program]] = {}
 
+        self._staged: dict[int, _Staged] = {}
+        self._few = 0  # the most rows that `few` takes: those of a block that one thread does best
+        if engine.compiled and engine.backend.xp is np and model.n_weights < 300_000:
+            self._few = block_size(model, 2) if model.n_weights < 30_000 else 1
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self.model, self.engine)
+
+    def few(self, w: Array, x: Any) -> np.ndarray | None:
+        """One network's outputs for a few plain rows, in microseconds. Otherwise None."""
+        if type(x) is not np.ndarray or x.ndim != 2 or x.dtype.char not in "fd" or w.shape[0] > 1:
+            return None
+        n, inputs = x.shape
+        if not (0 < n <= self._few and inputs == self.model.sizes[0] and np.vdot(x, x) < 3e38):
+            return None
+        size = 1 if n == 1 else self._few
+        staged = self._staged.pop(size, None)  # so that no other thread uses it meanwhile
+        if staged is None or staged.w is not w:
+            job = Job(partial(outputs, self.model), size, self.model.width)
+            staged = _Staged(self.engine.program(job), w, (size, inputs))
+        staged.x[:n] = x
+        staged.run()
+        y, self._staged[size] = staged.y[:n].copy(), staged
+        return y
 
     def pieces(self, function: Callable[..., Array], w: Array, x: Array) -> Iterator[Array]:
         """The function's results for one run of rows after another."""

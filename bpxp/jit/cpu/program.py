@@ -1,7 +1,8 @@
 """Run a job as machine code, on NumPy arrays."""
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,14 +69,27 @@ class CpuProgram:
         self._compiled: _Compiled
 
     def map(self, state: Any, shared: Any, count: int) -> np.ndarray:
-        args, size = self._bind(state, shared, None, summed=False), self.job.size
-        recorded, step = self._compiled.trace, self._compiled.rows_a_call
-        shape = len(args.own[0]), count + -count % size, *recorded.shapes[0][1:]
-        out = np.empty(shape, recorded.dtype)
+        args = self._bind(state, shared, None, summed=False)
+        out, step = self._rows_out(len(args.own[0]), count), self._compiled.rows_a_call
         for start in range(0, count, step):
             self._call(args, TOTAL, out[:, start:], start, min(start + step, count))
         self._shared = self._others = self  # let the caller's arrays go
         return out[:, :count]
+
+    def repeatable(self, state: Any, shared: Any) -> tuple[Callable[[], None], np.ndarray]:
+        """A `map` of one block as a bare call, and the array that it fills.
+
+        Each call reads the arguments' memory as it then is. The program must live, and run
+        nothing else, for as long as the call is used.
+        """
+        self._kept = args = self._bind(state, shared, None, summed=False)
+        out = self._rows_out(len(args.own[0]), self.job.size)
+        cells = self._cells(args, TOTAL, out, self._settings(len(out), 0, self.job.size, 1, None))
+        return partial(self._compiled.run, cells), out
+
+    def _rows_out(self, networks: int, count: int) -> np.ndarray:
+        recorded, padded = self._compiled.trace, count + -count % self.job.size
+        return np.empty((networks, padded, *recorded.shapes[0][1:]), recorded.dtype)
 
     def sum(self, state: Any, shared: Any, count: int) -> Any:
         args = self._bind(state, shared, None, summed=True)
@@ -139,32 +153,40 @@ class CpuProgram:
         counts: np.ndarray | None = None,
     ) -> None:
         """Run over the rows from `start` to `count`, with `out` in the given slot."""
-        compiled, driver, (own, arrays, numbers) = self._compiled, self._compiled.driver, args
+        compiled, driver, networks = self._compiled, self._compiled.driver, len(out)
         lanes = blocks = -((start - count) // driver.size)
         if driver.summed:  # a power of two, with about four blocks each
             lanes = min(driver.most_lanes, 1 << max(1, blocks.bit_length() - 3))
-        steps = (0, 1) if counts is None else (address(counts), len(counts))
-        work = len(out) * steps[1] * blocks * (driver.work + 200)
-        if (
-            work > 20 * _CALL_AT_MOST and len(out) >= 2 * self._threads
-        ):  # half the networks at a time
-            half = len(out) // (2 * self._threads) * self._threads
+        work = networks * (1 if counts is None else len(counts)) * blocks * (driver.work + 200)
+        if work > 20 * _CALL_AT_MOST and networks >= 2 * self._threads:  # too long for one call
+            half = networks // (2 * self._threads) * self._threads
             for some in (slice(half), slice(half, None)):
-                fewer = args._replace(own=[a[some] for a in own])
+                fewer = args._replace(own=[a[some] for a in args.own])
                 self._call(fewer, slot, out[some], start, count, counts)
             return None
-        slots = [*_UNSET, *map(address, own), *map(address, arrays)]
-        distances = [*_UNSET, *[a.strides[0] for a in own], *[0] * len(arrays)]
-        slots[DATA] = address(compiled.data)
-        slots[slot], distances[slot] = address(out), out.strides[0]
-        # In the order of `Setting`: the cursor, the rows and steps, the sharing, and no team yet.
-        settings = [0, count, 0, start, *steps, len(out), lanes, address(self._workspace), 0, 0, 0]
+        settings = self._settings(networks, start, count, lanes, counts)
         if work > _WAKE_ABOVE:
-            way, parts = self._sharing(len(out), blocks, min(lanes, blocks))
+            way, parts = self._sharing(networks, blocks, min(lanes, blocks))
             if parts > 1:
                 with team(parts, compiled.serve, compiled) as settings[way]:
-                    return compiled.run(self._pack(*slots, *settings, *numbers, *distances))
-        return compiled.run(self._pack(*slots, *settings, *numbers, *distances))
+                    return compiled.run(self._cells(args, slot, out, settings))
+        return compiled.run(self._cells(args, slot, out, settings))
+
+    def _settings(
+        self, networks: int, start: int, count: int, lanes: int, counts: np.ndarray | None
+    ) -> list[int]:
+        """In the order of `Setting`."""
+        cursor, teams = (0, count, 0), (0, 0, 0)
+        steps = (0, 1) if counts is None else (address(counts), len(counts))
+        return [*cursor, start, *steps, networks, lanes, address(self._workspace), *teams]
+
+    def _cells(self, args: _Arguments, slot: int, out: np.ndarray, settings: list[int]) -> bytes:
+        """What the driver is told of a call."""
+        slots = [*_UNSET, *map(address, args.own), *map(address, args.arrays)]
+        distances = [*_UNSET, *[a.strides[0] for a in args.own], *[0] * len(args.arrays)]
+        slots[DATA] = address(self._compiled.data)
+        slots[slot], distances[slot] = address(out), out.strides[0]
+        return self._pack(*slots, *settings, *args.numbers, *distances)
 
     def _sharing(self, networks: int, blocks: int, lanes: int) -> tuple[Setting, int]:
         """What the threads had best divide between them, and how many they should be."""
