@@ -20,6 +20,8 @@ class Workload(NamedTuple):
     rows: int
     dtype: str = "float32"
     networks: int = 1
+    device: str = "cpu"  # or "cuda"
+    tf32: bool = False
 
     @property
     def classes(self):
@@ -41,8 +43,11 @@ class Workload(NamedTuple):
         return bpxp.Network(self.sizes, dtype=self.dtype, **options)
 
 
-def with_bpxp(work, x, y):
-    net, data = work.network(n_networks=work.networks), bpxp.Dataset(x, y)
+def with_bpxp(work, x, y, jit=True):
+    backend = "cupy" if work.device == "cuda" else "numpy"
+    jit = "tf32" if jit and work.tf32 else jit
+    net = work.network(n_networks=work.networks, backend=backend, jit=jit)
+    data = bpxp.Dataset(*map(net.backend.xp.asarray, (x, y)))
     return (
         lambda epochs: net.train(data, bpxp.Adam(), epochs, work.batch),
         lambda: [w[0] for w in net.weights] if work.networks > 1 else net.weights,
@@ -54,6 +59,12 @@ def with_jax(work, x, y):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", work.dtype == "float64")
+    on_gpu = work.device == "cuda"
+    if on_gpu:
+        jax.config.update("jax_platforms", "cuda")
+        jax.config.update(
+            "jax_default_matmul_precision", "tensorfloat32" if work.tf32 else "float32"
+        )
 
     def loss(params, x, y):
         for w, b in params[:-1]:
@@ -75,7 +86,7 @@ def with_jax(work, x, y):
             params = jax.tree.map(lambda p, m, v: p - lr * m / (jnp.sqrt(v) + 1e-8), params, m, v)
             return (params, m, v, t + 1), value
 
-        return jax.lax.scan(step, state, batches)
+        return jax.lax.scan(step, state, batches, unroll=8 if on_gpu and work.flops < 1e9 else 1)
 
     k, rng = work.networks, np.random.default_rng(0)
     params = [(w[..., 1:].mT.copy(), w[..., 0].copy()) for w in work.network(n_networks=k).weights]
@@ -83,12 +94,18 @@ def with_jax(work, x, y):
     state = jax.tree.map(jnp.array, (params, zeros, zeros, np.ones((k,) * (k > 1), work.dtype)))
     run = jax.jit(jax.vmap(run, (0, 0, None, None)) if k > 1 else run, donate_argnums=0)
     x, y = jnp.asarray(x), jnp.asarray(y)
+    shuffle = jax.jit(jax.vmap(lambda key: jax.random.permutation(key, work.rows)))
 
-    def train(epochs):
+    def orders(count):
+        """On a CPU, NumPy shuffles faster than JAX."""
+        if on_gpu:
+            return shuffle(jax.random.split(jax.random.key(rng.integers(2**31)), count))
+        order = np.tile(np.arange(work.rows, dtype=np.int32), (count, 1))
+        return rng.permuted(order, axis=1, out=order)
+
+    def train(epochs):  # all in one call
         nonlocal state
-        # All the epochs go in one call, shuffled by NumPy, which is faster at it than JAX.
-        order = np.tile(np.arange(work.rows, dtype=np.int32), (k * epochs, 1))
-        batches = rng.permuted(order, axis=1, out=order).reshape((k,) * (k > 1) + (-1, work.batch))
+        batches = orders(k * epochs).reshape((k,) * (k > 1) + (-1, work.batch))
         state, _ = jax.block_until_ready(run(state, batches, x, y))
 
     def weights():
@@ -98,27 +115,47 @@ def with_jax(work, x, y):
     return train, weights
 
 
-def with_torch(work, x, y):
+def with_torch(work, x, y, graphs=False):
+    """With `graphs`, every epoch after the first replays one CUDA graph."""
     import torch
 
+    torch.set_float32_matmul_precision("high" if work.tf32 else "highest")
     layers = [
         torch.nn.Linear(a, b, dtype=getattr(torch, work.dtype)) for a, b in pairwise(work.sizes)
     ]
     for layer, w in zip(layers, work.network().weights, strict=True):
         layer.weight.data, layer.bias.data = torch.tensor(w[:, 1:]), torch.tensor(w[:, 0])
     model = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.Tanh())][:-1])
-    adam = torch.optim.Adam(model.parameters(), fused=True)
+    adam = torch.optim.Adam(model.to(work.device).parameters(), fused=True, capturable=graphs)
     loss = torch.nn.CrossEntropyLoss() if work.classes else torch.nn.MSELoss()
-    x, y = torch.from_numpy(x), torch.from_numpy(y)
+    x, y = torch.from_numpy(x).to(work.device), torch.from_numpy(y).to(work.device)
+    order, graph = torch.arange(work.rows, device=work.device), None
+
+    def epoch():
+        for rows in order.split(work.batch):
+            adam.zero_grad()
+            loss(model(x.index_select(0, rows)), y[rows]).backward()
+            adam.step()
+
+    def capture():
+        nonlocal graph
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):  # PyTorch must warm up on a side stream
+            epoch()
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            epoch()
 
     def train(epochs):
         for _ in range(epochs):
-            for rows in torch.randperm(work.rows).split(work.batch):
-                adam.zero_grad()
-                loss(model(x.index_select(0, rows)), y[rows]).backward()
-                adam.step()
+            torch.randperm(work.rows, out=order, device=work.device)
+            (graph.replay if graph else capture if graphs else epoch)()
+        order[0].item()  # waits for a GPU
 
-    return train, lambda: [np.column_stack([m.bias.data, m.weight.data]) for m in layers]
+    def weights():
+        return [np.column_stack([m.bias.data.cpu(), m.weight.data.cpu()]) for m in layers]
+
+    return train, weights
 
 
 def with_sklearn(work, x, y):

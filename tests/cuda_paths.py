@@ -17,6 +17,8 @@ if os.environ.get("BPXP_BACKENDS"):
 else:
     ON_GPU = bool(find_spec("cupy")) and import_module("cupy").is_available()
 BACKEND = "cupy" if ON_GPU else "numpy"
+if os.environ.get("BPXP_NO_POOL"):  # so that compute-sanitizer knows where each array ends
+    import_module("cupy").cuda.set_allocator(None)
 
 # Small shapes reach every path on a card that claims less shared memory than it has.
 SHARED_BYTES = {"resident": None, "cramped": 6 << 10, "graph": 0}

@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bpxp
 from bpxp.backend import Backend, resolve, to_numpy
 from bpxp.jit import Engine, Job, Table
+from bpxp.jit.cuda import source
 from bpxp.jit.cuda.graph import Graph
 from bpxp.jit.cuda.products import Tile, best_tile
 from bpxp.jit.cuda.resident import Resident
@@ -213,6 +214,13 @@ def test_a_row_past_two_billion_items_is_found():
         program = Engine(backend, True).program(Job(last_row, 1, 1))
         found = program.sum(backend.asarray([[0]]), shared, 1)
     assert_array_equal(to_numpy(found)[0], np.arange(64))
+
+
+def test_wide_indices_give_the_same_results(monkeypatch):
+    monkeypatch.setattr(source, "_NARROW_BELOW", 0)
+    x = np.arange(2 * 71 * 73.0).reshape(2, 71, 73)
+    with compiling("graph"):
+        np.testing.assert_equal(run(_reductions, x), _reductions(x, np))
 
 
 def test_nothing_is_compiled_for_a_new_seed_rate_or_number_of_networks():

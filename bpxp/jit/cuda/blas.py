@@ -41,7 +41,8 @@ def _leading(view: View) -> int | None:
 
 
 def _flipped(view: View) -> View:
-    return view.seen(np.matrix_transpose)
+    shape, strides = ((*x[:-2], x[-1], x[-2]) for x in (view.shape, view.strides))
+    return View(view.buffer, shape, view.offset, strides)
 
 
 def expressible(product: Product) -> bool:

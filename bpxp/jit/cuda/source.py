@@ -11,8 +11,10 @@ import numpy as np
 from bpxp.backend import Array
 from bpxp.jit.cuda.loops import Text, braced, write_loop
 from bpxp.jit.cuda.products import write_product
-from bpxp.jit.kernels import Buffer, Instruction, Kernel, Loop, Product, View
+from bpxp.jit.kernels import Buffer, Kernel, Loop, Product, View
 from bpxp.jit.trace import ARRAYS, OUT, TOTAL, Trace
+
+_NARROW_BELOW = 1 << 30  # items
 
 
 class Call(NamedTuple):
@@ -65,7 +67,7 @@ def module(call: Call, trace: Trace, functions: Sequence[str]) -> str:
     """Indices are 32 bits wide where they can be, since a GPU's registers are."""
     kernels = [*trace.block.kernels, *(trace.update.kernels if trace.update else ())]
     sizes = [max(view.buffer.size, math.prod(view.shape)) for k in kernels for view in _views(k)]
-    index = "int" if max(sizes) < 1 << 26 else "long long"  # a reduction has up to 32 items each
+    index = "int" if max(sizes) < _NARROW_BELOW else "long long"
     types = f"typedef {index} Index;\ntypedef unsigned {index} Item;"
     return "\n\n".join([types, call.declaration(), *functions]) + "\n"
 
@@ -102,9 +104,7 @@ def in_order(kernels: Sequence[Kernel], threads: int) -> list[str]:
 def adding(trace: Trace) -> Loop:
     """TOTAL += OUT."""
     n, dtype = trace.starts[-1], trace.dtype
-    views = [Buffer(slot, 0, n, dtype).whole([n]) for slot in (TOTAL, OUT)]
-    loads = [Instruction("load", (), dtype, view) for view in views]
-    return Loop((n,), [*loads, Instruction("add", (0, 1), dtype)], [(views[0], 2)]).merged()
+    return Loop.add(*(Buffer(slot, 0, n, dtype).whole([n]) for slot in (TOTAL, OUT)))
 
 
 def _views(kernel: Kernel) -> list[View]:
