@@ -11,6 +11,7 @@ import pytest
 from bpxp.jit import Engine
 from bpxp.jit.cuda import graph, program, resident
 from bpxp.jit.cuda.card import Card
+from bpxp.training.prediction import Predictor
 
 if os.environ.get("BPXP_BACKENDS"):
     ON_GPU = "cupy" in os.environ["BPXP_BACKENDS"]
@@ -42,6 +43,7 @@ def compiling(path, tf32=False):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Engine, "program", choose)
+        patch.setattr(Predictor, "few", lambda *args: None)  # a short cut for the CPU's code alone
         for kind in (program.Resident, program.Graph):
             patch.setattr(kind, "run", _noting(kind.run, used))
         if path == "graph":  # and small kernels reach cuBLAS, whole grids and several blocks
