@@ -18,6 +18,7 @@ from bpxp.network import Network
 from bpxp.nn.losses import Loss
 
 _ROUNDS = 10
+_EVIDENCE = 8  # twice the log of the likelihood ratio that is needed to leave a linear model
 _ROWS_FOR_RELEVANCE = 512
 _COMPILE_ABOVE = 1e6  # weights times rows, to repay compiling a few full-batch steps
 
@@ -85,6 +86,12 @@ def compete(
 
     with np.errstate(over="ignore"):
         shares = blend(np.array(outputs), error, 1 if only_best else _ROUNDS)
+        # With few rows, a blend often beats a right linear model by luck.
+        luck = np.exp(_EVIDENCE / len(held.t))
+        if recipes[-1].is_linear and error(outputs[-1]) < luck * error(
+            np.tensordot(shares, outputs, 1)
+        ):
+            shares = np.eye(len(shares))[-1]
     ranked = [i for i in np.argsort(-shares, kind="stable") if shares[i]]
     kept = [replace(groups[i], share=float(shares[i])) for i in ranked]
     return kept, np.sum([shares[i] * outputs[i] for i in ranked], axis=0), held

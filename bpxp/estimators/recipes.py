@@ -17,7 +17,7 @@ from bpxp.optim.schedules import Cosine
 from bpxp.optim.stochastic import SGD, Adam
 from bpxp.training.settings import Optimizer
 
-_AFFORDABLE = 4e8  # multiplications in one Levenberg-Marquardt step
+_SMALL = 2000  # rows
 _FULL_BATCH: dict[str, Any] = {
     "bayesian_lm": partial(BayesianLM, mu=5.0, mu_dec=0.3, mu_inc=4.0, decay=0.03, every=5),
     "lm": LevenbergMarquardt,
@@ -52,7 +52,8 @@ class Recipe:
     dtype: str = "float32"
     alpha: float = 0.0
     tol: float = 0.0
-    n_iter_no_change: float = np.inf
+    n_iter_no_change: float | None = None
+    keep_best: bool = True  # the epoch of least loss on the rows held out, and not the last
     batch_size: int | None = None
     learning_rate: str = "cosine"
     learning_rate_init: float = 0.003
@@ -71,7 +72,7 @@ class Recipe:
 
     @property
     def is_linear(self) -> bool:
-        """Whether it is Bayesian ridge regression, which needs no stopping early."""
+        """Whether it is Bayesian ridge regression, or its logistic kin."""
         return self.solver == "bayesian_lm" and not self.hidden_layer_sizes
 
     def weights(self, problem: Problem) -> float:
@@ -113,17 +114,18 @@ class InverseScaling:
 def candidates(problem: Problem, solvers: tuple[str, ...], given: dict[str, Any]) -> list[Recipe]:
     """The recipes worth trying, with the user's settings obeyed. The safest alone comes first."""
     layers = given.get("hidden_layer_sizes")
-    stochastic = [solver for solver in solvers if solver in STOCHASTIC]
-    if not stochastic:
-        recipes = [_full_batch(problem, solvers[0], layers)]
+    solver = next((solver for solver in solvers if solver in STOCHASTIC), solvers[0])
+    if solver not in STOCHASTIC:
+        recipes = [_full_batch(problem, solver, layers)]
     else:
-        recipes = _stochastic(problem, stochastic[0], layers)
-    if stochastic and "bayesian_lm" in solvers and not (problem.sparse or given["warm_start"]):
-        small, linear = (_full_batch(problem, "bayesian_lm", each) for each in (layers, ()))
-        if _effort(small, problem) < _AFFORDABLE:
-            recipes = [small, *recipes[not problem.classes : 2 * (problem.rows >= 50)]]
-        if layers is None and _effort(linear, problem) < _AFFORDABLE:
-            recipes.append(linear)
+        recipes = _stochastic(problem, solver, layers)
+        if "bayesian_lm" in solvers and not (problem.sparse or given["warm_start"]):
+            small, linear = (_full_batch(problem, "bayesian_lm", each) for each in (layers, ()))
+            few = problem.rows < (_SMALL if problem.classes else 6 * _SMALL)
+            if few and _affordable(small, problem):  # in regression, for the first smooth one
+                recipes = [small, *recipes[0 if problem.classes else 1 :]]
+            if few and layers is None and _affordable(linear, problem):
+                recipes.append(linear)
     if problem.sparse:
         recipes = [replace(recipes[0], steps=None, n_networks=1)]
     if given.get("n_networks") == 1:
@@ -131,54 +133,67 @@ def candidates(problem: Problem, solvers: tuple[str, ...], given: dict[str, Any]
     return [obeying(recipe, given) for recipe in recipes]
 
 
-def _effort(recipe: Recipe, problem: Problem) -> float:
-    """Of a Levenberg-Marquardt step, in the smaller of its two forms."""
+def _affordable(recipe: Recipe, problem: Problem) -> bool:
+    """Whether a Levenberg-Marquardt step takes few multiplications, in the smaller of its forms."""
     weights, residuals = recipe.weights(problem), problem.rows * problem.outputs
-    if residuals < weights:  # and then the first layer's part is shared by its units
-        return residuals**2 * (4 * residuals + problem.inputs) + 200 * weights
-    return residuals * weights**2
+    effort = residuals * weights**2
+    if residuals < weights:
+        effort = residuals**2 * (8 * residuals + problem.inputs) + 200 * weights
+    return effort < (2e7 + 1e5 * problem.rows) * (1 if problem.classes else 3)
 
 
 def _full_batch(problem: Problem, solver: str, layers: tuple[int, ...] | None) -> Recipe:
-    """A small tanh network."""
+    """A small tanh network: for Bayesian Levenberg-Marquardt, the largest that is affordable."""
     sizes = [(16, 12), (12, 8), (8,)] if layers is None else [layers]
     if solver != "bayesian_lm":
         tol = 1e-4 if solver == "lbfgs" else 1e-7
         return Recipe(solver, sizes[0], "tanh", 200, dtype="float64", alpha=1e-4, tol=tol)
-    recipes = [Recipe(solver, each, "tanh", 60 if each else 20, dtype="float64") for each in sizes]
-    return next((r for r in recipes if _effort(r, problem) < _AFFORDABLE / 2), recipes[-1])
+    # A handful of rows held out would pick an epoch worse than the prior does.
+    watched = problem.rows >= 100 and layers != ()
+    epochs = (
+        15
+        if layers == ()
+        else 70
+        if watched and not problem.classes
+        else 30
+        if problem.classes
+        else 40
+    )
+    dtype = "float32" if problem.classes or problem.rows > 1000 else "float64"
+    base = Recipe(solver, (), "tanh", epochs, dtype=dtype, keep_best=watched)
+    recipes = [replace(base, hidden_layer_sizes=each) for each in sizes]
+    recipes = recipes if problem.rows < _SMALL else recipes[:2]
+    return next((recipe for recipe in recipes if _affordable(recipe, problem)), recipes[-1])
 
 
 def _stochastic(problem: Problem, solver: str, layers: tuple[int, ...] | None) -> list[Recipe]:
-    """A smooth network; then a piecewise linear one, and perhaps a smooth one, behind steps."""
-    rows = problem.rows
+    """A smooth network; then, given rows enough, a piecewise linear one behind soft steps."""
+    rows, small = problem.rows, problem.rows < _SMALL
+    epochs = 200 * min(1, _SMALL / rows) ** 0.4
     batch = 2 ** int(np.clip(np.log2(rows) / 2 + 1.2, 3, 8))
-    epochs = int(200 * min(1, (2000 / rows) ** 0.4))
     steps = 8 * int(min(problem.numbers * np.sqrt(rows) / 3, 256) // 8)
-    base = Recipe(solver, (128, 128), "relu", epochs, batch_size=batch, weight_decay=0.1)
-    base = replace(base, learning_rate_init=0.01 if rows < 2000 else 0.005)
-    smooth = replace(base, activation="silu", steps=0, learning_rate_init=0.01, weight_decay=0.05)
+    width = 64 if rows < 500 else 128
+
+    def adam(sizes: tuple[int, ...], f: str, length: float, rate: float, **more: Any) -> Recipe:
+        recipe = Recipe(solver, sizes if layers is None else layers, f, 1, batch_size=batch, **more)
+        length *= min(1, 2e5 / recipe.weights(problem)) ** 0.5  # less for very wide inputs
+        return replace(recipe, max_iter=max(5, int(length * epochs)), learning_rate_init=rate)
+
+    smooth, rate = "silu" if layers is None else "relu", 0.01 if small else 0.005
     if problem.classes:
-        wide = (256, 256) if rows * problem.outputs > 50_000 else (128, 128)
+        wide = 256 if rows * (problem.outputs - 1) > 50_000 else width
+        alike = {"smoothing": 0.1, "weight_decay": 0.1 if small else 0.05}
         recipes = [
-            replace(smooth, hidden_layer_sizes=wide, smoothing=0.1, max_iter=epochs * 2 // 3),
-            replace(base, steps=steps // 16 * 8, smoothing=0.1, dropout=0.15, max_iter=epochs // 2),
+            adam((wide, wide), smooth, 0.6, 0.01, steps=0, **alike),
+            adam((width, width), "relu", 0.4, rate, steps=steps, dropout=0.15, **alike),
         ]
-    else:
-        smooth = replace(smooth, hidden_layer_sizes=(64, 64, 64))
-        recipes = [
-            replace(smooth, max_iter=2 * epochs),
-            replace(base, steps=steps, weight_decay=0.2),
-            replace(smooth, steps=steps, learning_rate_init=0.005),
-        ]
-    if layers is not None:
-        recipes = [replace(recipe, hidden_layer_sizes=layers) for recipe in recipes]
-        recipes[0] = replace(recipes[0], activation="relu")
-    # Very wide inputs get fewer epochs.
-    return [
-        replace(r, max_iter=max(5, int(r.max_iter * min(1, 2e5 / r.weights(problem)) ** 0.5)))
-        for r in recipes
+        return recipes[: 1 if rows < 500 else 2]
+    recipes = [
+        adam((64, 64, 64), smooth, 2, 0.01, steps=0, weight_decay=0.05),
+        adam((width, width), "relu", 1, rate, steps=steps, weight_decay=0.1 if small else 0.2),
+        adam((64, 64, 64), "silu", 1, rate, steps=steps, weight_decay=0.05),
     ]
+    return recipes[: 1 if rows < 40 else 2 if small else 3]
 
 
 def obeying(recipe: Recipe, given: dict[str, Any]) -> Recipe:
@@ -193,7 +208,7 @@ def obeying(recipe: Recipe, given: dict[str, Any]) -> Recipe:
     if plateau:
         changes |= {"tol": 1e-4, "n_iter_no_change": 10, "max_iter": 1000}
     elif given.get("early_stopping"):
-        changes["n_iter_no_change"] = 10
+        changes |= {"n_iter_no_change": 10, "keep_best": True}
     if most:  # a ceiling on an automatic plan
         open_ended = plateau or (not stochastic and "solver" in given)
         changes["max_iter"] = most if open_ended else min(most, recipe.max_iter)

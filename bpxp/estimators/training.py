@@ -85,7 +85,11 @@ class Trainer:
         training, validation = self._datasets(which)
         rows = len(training) if training.rows is None else training.rows.shape[1]
         left, runs = min(recipe.max_iter, recipe.max_fun or recipe.max_iter), []
-        patient = recipe.n_iter_no_change < left
+        keep_best = self.folds is not None and (recipe.keep_best or not self.folds.stride)
+        patience = recipe.n_iter_no_change
+        if patience is None:  # give up on a planned run only long after its best epoch
+            patience = max(15, left // 3) if keep_best and recipe.n_networks > 1 else np.inf
+        patient = patience < left
         while True:
             scores: list[list[float]] = []
             history = network.train(
@@ -97,9 +101,9 @@ class Trainer:
                 dropout=recipe.dropout if network.model.hidden else 0.0,
                 shuffle=recipe.shuffle,
                 validation=validation,
-                patience=int(recipe.n_iter_no_change) + 1 if patient else None,
+                patience=int(patience) + 1 if patient else None,
                 min_delta=recipe.tol if patient else 0.0,
-                keep_best=validation is not None and not recipe.is_linear,
+                keep_best=keep_best,
                 callback=self._scorer(which, scores),
                 progress=self.verbose,
             )
