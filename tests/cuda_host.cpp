@@ -115,6 +115,10 @@ double shuffle(double value, int distance) {
 extern "C" void launch(void (*entry)(const void*), const void* call, unsigned x, unsigned y,
                        unsigned block_threads, unsigned shared_bytes) {
   kernel = entry, argument = call, gridDim = {x, y}, threads = block_threads, backwards ^= 1;
+#ifdef __SSE__  // CuPy compiles with subnormal numbers flushed to zero
+  const unsigned mode = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(mode | 0x8040);
+#endif
   ASAN_POISON_MEMORY_REGION(shared + shared_bytes, SHARED - shared_bytes);
   for (unsigned i = 0; i < x * y; ++i) {
     const unsigned block = backwards ? x * y - 1 - i : i;
@@ -123,4 +127,7 @@ extern "C" void launch(void (*entry)(const void*), const void* call, unsigned x,
     run_block();
   }
   ASAN_UNPOISON_MEMORY_REGION(shared, SHARED);
+#ifdef __SSE__
+  __builtin_ia32_ldmxcsr(mode);
+#endif
 }

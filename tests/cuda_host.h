@@ -3,7 +3,7 @@
 #define __global__
 #define __shared__
 #define __align__(bytes)
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 
 struct Position { unsigned x, y; };
 extern thread_local Position threadIdx;

@@ -111,7 +111,7 @@ class Module:
             compile_for(architecture, code)
         lines = ['#include "cuda_host.h"', code, 'extern "C" {']
         lines.append("int call_bytes() { return sizeof(Call); }")
-        for threads, name in re.findall(r"__launch_bounds__\((\d+)\) (\w+)", code):
+        for threads, name in re.findall(r"__launch_bounds__\((\d+), \d+\) (\w+)", code):
             lines.append(f"void run_{name}(const Call* call) {{ {name}(*call); }}")
             self.threads[name] = int(threads)
         self.library = _library("\n".join([*lines, "}"]), _runtime()._name)

@@ -120,14 +120,15 @@ def test_full_batches_are_spread_over_networks_and_rows(path):
 
 @both_paths
 def test_the_bits_do_not_depend_on_how_steps_are_divided_into_calls(path, monkeypatch):
-    results = []
-    for steps_a_call in (1, 1000):
+    def fit(place, steps_a_call):
         monkeypatch.setattr(minibatch, "_MOST_STEPS", steps_a_call)
-        net = bpxp.Network([4, 6, 3], **COMPILED)
-        with compiling(path):
-            net.train(classes(1050), epochs=14, batch_size=500)
-        results.append(flat(net.weights))
-    assert_array_equal(*results)
+        net = bpxp.Network([4, 6, 3], **place)
+        net.train(classes(1050), epochs=14, batch_size=500)  # the last batch has one block of rows
+        return flat(net.weights)
+
+    with compiling(path):
+        assert_array_equal(weights := fit(COMPILED, 1000), fit(COMPILED, 1))
+    assert_allclose(weights, fit(EAGER, 1000), atol=1e-5)
 
 
 def _products(a, b, a_flipped, b_flipped, xp):

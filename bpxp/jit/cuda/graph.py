@@ -91,7 +91,7 @@ class Graph:
             cursor = f"first = call.first, step = {step}, count = call.counts[step]"
             where[RECORD] += f" + step * {self.trace.dtype.itemsize}"
         slots = [f"char* const s{slot} = {address};" for slot, address in enumerate(where)]
-        self.functions[name] = function(name, THREADS, [f"const int {cursor};", *slots, *lines])
+        self.functions[name] = function(name, THREADS, 2, [f"const int {cursor};", *slots, *lines])
         return _Launch(name, parts)
 
     def run(self, call: Call) -> None:

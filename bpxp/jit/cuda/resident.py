@@ -40,8 +40,8 @@ class Resident:
             if slot >= ARRAYS
         ]
         self._share_memory()
-        code = module(call, trace, [function("resident", self.threads, self._body(call))])
-        (self.kernel,) = card.load(code, ["resident"], self.shared_bytes)
+        kernel = function("resident", self.threads, THREADS // self.threads, self._body(call))
+        (self.kernel,) = card.load(module(call, trace, [kernel]), ["resident"], self.shared_bytes)
 
     def _share_memory(self) -> None:
         """Give shared memory to the slots that gain most by it, for as long as it lasts."""

@@ -72,9 +72,9 @@ def module(call: Call, trace: Trace, functions: Sequence[str]) -> str:
     return "\n\n".join([types, call.declaration(), *functions]) + "\n"
 
 
-def function(name: str, threads: int, lines: Sequence[str]) -> str:
-    """A kernel for a grid of (networks, parts) thread blocks."""
-    bounds = f"__launch_bounds__({threads})"
+def function(name: str, threads: int, abreast: int, lines: Sequence[str]) -> str:
+    """A kernel for a grid of (networks, parts) thread blocks, `abreast` to a processor or more."""
+    bounds = f"__launch_bounds__({threads}, {abreast})"
     return braced(f'extern "C" __global__ void {bounds} {name}(const Call call)', lines)
 
 
