@@ -28,8 +28,10 @@ def problem(sizes, rows):
     return x, y, bpxp.Network(sizes, output="linear", dtype="float64")
 
 
-def our_iterations(sizes, rows):
+def our_iterations(sizes, rows, device="cpu"):
     x, y, net = problem(sizes, rows)
+    net = net.to("cupy", jit=True) if device == "cuda" else net
+    x, y = map(net.backend.asarray, (x, y))
     data, optimizer = bpxp.Dataset(x, y), bpxp.LevenbergMarquardt(min_gradient=0)
     start = net.weights
 
@@ -41,12 +43,12 @@ def our_iterations(sizes, rows):
     return min(rest), net.test(data), (first - min(rest)) * net.history.epochs
 
 
-def torch_iterations(sizes, rows):
+def torch_iterations(sizes, rows, device="cpu"):
     import torch
     import torch_levenberg_marquardt as lm
 
     x, y, net = problem(sizes, rows)
-    x, y = torch.from_numpy(x), torch.from_numpy(y)
+    x, y = torch.from_numpy(x).to(device), torch.from_numpy(y).to(device)
 
     def run():
         layers = [torch.nn.Linear(a, b, dtype=torch.float64) for a, b in pairwise(sizes)]
@@ -54,7 +56,7 @@ def torch_iterations(sizes, rows):
             layer.weight.data, layer.bias.data = torch.tensor(w[:, 1:]), torch.tensor(w[:, 0])
         model = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.Tanh())][:-1])
         trainer = lm.training.LevenbergMarquardtModule(
-            model, lm.loss.MSELoss(), solve_method="cholesky"
+            model.to(device), lm.loss.MSELoss(), solve_method="cholesky"
         )
         taken = seconds(lambda: [trainer.training_step(x, y) for _ in range(ITERATIONS)])
         return taken / ITERATIONS, ((model(x) - y) ** 2).mean().item()
