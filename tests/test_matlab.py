@@ -6,11 +6,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import bpxp
 from bpxp.matlab import fitnet, newff, patternnet
 from bpxp.matlab.training import Run
 from bpxp.nn import propagation
@@ -260,6 +262,10 @@ def test_the_description_gives_the_predictions(make, t, classes):
     assert (len(described.columns), described.classes) == (3, classes)
 
 
+def test_one_output_is_described_as_two_classes():
+    assert patternnet(3).configure(X, ONE_HOT[:, 0]).describe().classes == (0, 1)
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
 def test_a_copy_goes_on_as_the_original_does(clone):
     net = fitnet(3, epochs=3).fit(X, T)
@@ -294,12 +300,82 @@ def test_a_copy_goes_on_as_the_original_does(clone):
         (lambda: fitnet().fit(X, T, ([], [1], [2])), ValueError, "No rows"),
         (lambda: fitnet().fit(X, T, SPLIT, valRatio=0.1), TypeError, "not both"),
         (lambda: patternnet().fit(X, ONE_HOT.argmax(1)), ValueError, "np.eye"),
+        (lambda: patternnet(performFcn="mse").fit(X, ONE_HOT.argmax(1)), ValueError, "np.eye"),
+        (lambda: fitnet().fit(X, T, (1, 0, 0)), ValueError, "trainRatio"),
+        (lambda: fitnet().fit(X, T, (0.7, 0.15, 0.15)), ValueError, "trainRatio"),
+        (lambda: fitnet(2.5), ValueError, "size must be"),
         (lambda: newff(X.T, T.T, 5), ValueError, "use fitnet"),
     ],
 )
 def test_refusals(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_frames_columns_go_by_name(tmp_path):
+    x, t = pd.DataFrame(X, columns=["angle", "=load"]), pd.DataFrame(ONE_HOT, columns=[*"abc"])
+    bpxp.save(patternnet(3, epochs=3, jit=False).fit(x, t), tmp_path / "net.bpxp")
+    net = bpxp.load(tmp_path / "net.bpxp", jit=False)
+    plain = patternnet(3, epochs=3, jit=False).fit(X, ONE_HOT)
+    assert_array_equal(net(x.iloc[:, ::-1].assign(other="text")), plain(X))
+    assert_array_equal(net.fit(x, t.iloc[:, ::-1])(X), plain.fit(X, ONE_HOT)(X))
+    described = net.describe()
+    assert [column.name for column in described.columns] == ["angle", "=load"]
+    assert described.classes == ("a", "b", "c")
+    assert net.feature_names_in_ == ("angle", "=load")
+    assert not hasattr(plain, "feature_names_in_")
+    with pytest.raises(ValueError, match=r"lacks the columns \['angle'\]"):
+        net(x.rename(columns={"angle": "Angle"}))
+
+
+@pytest.mark.parametrize(
+    "blanked",
+    [np.ma.masked_greater(X, 300), pd.DataFrame(X, dtype="Float64").mask(X > 300)],
+    ids=["masked", "NA"],
+)
+def test_any_blank_is_nan(blanked):
+    x = np.where(X > 300, np.nan, X)
+    net, plain = (fitnet(3, epochs=2, jit=False).fit(each, T) for each in (blanked, x))
+    assert_array_equal(net(blanked), plain(x))
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        (slice(28), slice(28, 34), slice(34, None)),
+        [np.isin(ALL[0], rows) for rows in SPLIT],
+        np.array([np.isin(ALL[0], rows) for rows in SPLIT], float),
+    ],
+    ids=["slices", "masks", "zeros and ones"],
+)
+def test_other_spellings_of_a_split(split):
+    record = fitnet(3, epochs=0, jit=False).fit(X, T, split).record_
+    for rows, expected in zip((record.trainInd, record.valInd, record.testInd), SPLIT, strict=True):
+        assert_array_equal(rows, expected)
+
+
+def test_settings_as_matlab_users_type_them():
+    typed = fitnet([3.0], divideFcn="", epochs=np.inf, mu_max=1e100, goal=0.1, jit=False)
+    plain = fitnet(3, divideFcn="dividetrain", goal=0.1, jit=False)
+    assert_array_equal(typed.fit(X, T).getwb(), plain.fit(X, T).getwb())
+    assert getattr(fitnet(3, "trainscg", **{"lambda": 0.5}).trainParam, "lambda") == 0.5
+
+
+def test_patternnet_never_scales_its_targets():
+    net = patternnet(3, transferFcn=["tansig", "logsig"], performFcn="mse", epochs=0, jit=False)
+    assert_allclose(net.fit(X, ONE_HOT).setwb(0 * net.getwb())(X), 0.5)
+
+
+def test_newff_configured_again_still_does_not_scale():
+    ranges = np.column_stack([X.min(0), X.max(0)])
+    net, twin = newff([[0, 1], [0, 1]], [3, 2]).configure(X, T), newff(ranges, [3, 2]).init()
+    assert_array_equal(net(X), twin(X))
+
+
+@pytest.mark.parametrize(("unit", "stop"), [(1e-9, "Minimum gradient"), (1e9, "Maximum MU")])
+def test_units_that_cut_training_short_are_named(unit, stop):
+    with pytest.warns(RuntimeWarning, match=f"stopped early: {stop}.*units"):
+        fitnet(3, jit=False).fit(X, unit * T[:, 0])
 
 
 def test_a_refused_fit_changes_nothing():

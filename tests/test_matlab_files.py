@@ -100,10 +100,18 @@ def test_a_net_is_found_wherever_it_sits(mat):
     with pytest.raises(ValueError, match=r"results.runs\{2\}.best, net. Choose one"):
         load(path)
     assert_array_equal(load(path, "net").IW, 3 * IW)
+    with pytest.raises(ValueError, match="no net named 'cupy'"):
+        load(path, "cupy")
 
 
-def test_mapstd(mat):
-    step = {"xoffset": [0, 1], "gain": [0.5, 0.25], "ymean": -1}
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"xoffset": [0, 1], "gain": [0.5, 0.25], "ymean": -1},
+        {"xmean": [0, 1], "xstd": [4, 8], "ymean": -1, "ystd": 2},
+    ],
+)
+def test_mapstd(mat, step):
     net = load(mat(net=network(inputs=cell(end(2, mapstd=step)))))
     assert_allclose(net.predict(X[:, :2]), Y, rtol=1e-14)
 
@@ -260,3 +268,17 @@ def test_genfunction_refusals(tmp_path, old, new, words):
     (tmp_path / "f.m").write_text(MATRIX.replace(old, new), "utf-8")
     with pytest.raises(ValueError, match=f"f.m: .*{words}"):
         load(tmp_path / "f.m")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("b2 = 0.5;", "b2 = 0.5;\n%{\nb2 = 9;\n%}"),
+        ("function [y1] = f(x1)", ""),
+        ("repmat(b1,1,Q) + IW1_1*xp1", "IW1_1*xp1 + b1"),
+    ],
+    ids=["block comment", "no first line", "broadcast"],
+)
+def test_genfunction_as_people_edit_it(tmp_path, old, new):
+    (tmp_path / "f.m").write_text(MATRIX.replace(old, new), "utf-8")
+    assert_allclose(load(tmp_path / "f.m", jit=False).predict(X), Y, rtol=1e-14)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bpxp.matlab.genfunction import read_genfunction
+from bpxp.matlab.layers import layer_sizes
 from bpxp.matlab.matfile import read_mat
 from bpxp.matlab.net import Net
 from bpxp.matlab.processing import Processing
@@ -42,13 +43,13 @@ def newff(
 
     `ranges` has a (low, high) row for each input, and `sizes` ends with the output layer's.
     """
-    *hidden, outputs = np.ravel(sizes).tolist()
     ranges = np.array(ranges, float, ndmin=2)
     if ranges.shape[1:] != (2,):
         raise ValueError("ranges needs a (low, high) row an input. For newff(P, T, S), use fitnet.")
+    *hidden, outputs = layer_sizes(sizes)
     options = {"divideFcn": "dividetrain", "transferFcn": transferFcn, **options}
     net = Net(hidden, trainFcn, "tansig", **options)
-    return net.build(Processing.none(len(ranges)), Processing.none(outputs), ranges)
+    return net.adopt(Processing.none(len(ranges)), Processing.none(outputs), ranges).init()
 
 
 def load(

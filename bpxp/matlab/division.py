@@ -11,6 +11,7 @@ from bpxp.matlab.parameters import Parameters, defaults
 
 
 def divide(divideParam: Parameters, n: int, rng: np.random.RandomState) -> list[Any]:
+    """The (train, val, test) rows that a divideFcn gives for n samples."""
     function = defaults("divideFcn", divideParam.function).function
     if function == "dividetrain":
         return [np.arange(n), None, None]
@@ -24,17 +25,26 @@ def divide(divideParam: Parameters, n: int, rng: np.random.RandomState) -> list[
 
 
 def checked(split: Any, n: int) -> list[np.ndarray]:
-    """Three arrays of row numbers, from three of row numbers, masks or None."""
-    if not isinstance(split, tuple | list) or len(split) != 3:
+    """Three arrays of row numbers, from three of row numbers, masks, slices or None."""
+    if not isinstance(split, tuple | list | np.ndarray) or len(split) != 3:
         raise ValueError("split must be (train, val, test): three lists of row numbers.")
-    parts = []
-    for name, given in zip(("train", "val", "test"), split, strict=True):
-        rows = to_numpy([] if given is None else given).ravel()
-        rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == n else rows
-        if rows.dtype.kind not in "iuf" or not np.isin(rows, np.arange(n)).all():
-            raise ValueError(
-                f"The split's {name} rows must be whole numbers from 0 to {n - 1}. MATLAB's "
-                "indices start at 1: subtract 1."
-            )
-        parts.append(rows.astype(int))
-    return parts
+    if np.isscalar(split[0]):
+        raise ValueError(
+            "split takes lists of rows. For shares, set trainRatio, valRatio and testRatio."
+        )
+    return [_rows(*part, n) for part in zip(("train", "val", "test"), split, strict=True)]
+
+
+def _rows(name: str, given: Any, n: int) -> np.ndarray:
+    if isinstance(given, slice):
+        return np.arange(n)[given]
+    rows = to_numpy([] if given is None else given).ravel()
+    is_mask = rows.dtype == bool or (n > 2 and np.isin(rows, [0, 1]).all())
+    if is_mask and len(rows) == n:
+        return np.flatnonzero(rows)
+    if rows.dtype.kind not in "iuf" or not np.isin(rows, np.arange(n)).all():
+        raise ValueError(
+            f"The split's {name} rows must be whole numbers from 0 to {n - 1}. MATLAB's "
+            "indices start at 1: subtract 1."
+        )
+    return rows.astype(int)

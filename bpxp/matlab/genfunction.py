@@ -17,7 +17,9 @@ _BOOKKEEPING = re.compile(
     r"|(Q|TS)=(0|size\([\w{}]+,[12]\))|(Y|Xf|Af)=cell\(\w+,\w+\)|(?P<name>\w+)=(?P=name)'"
 )
 _STEP = re.compile(r"(\w+)_(apply|reverse)\((\w+),([xy]1_step\d+)[\w,]*\)")
-_LAYER = re.compile(r"(?:(\w+)_apply\()?repmat\((b\d+),1,Q\)\+([IL]W\d+_\d+)\*(\w+)(?(1)\))")
+_CALL = re.compile(r"(\w+)_apply\((.*)\)")
+_SUM = re.compile(r"(?P<b>b\d+)\+(?P<w>[IL]W\d+_\d+)\*(?P<a>\w+)")
+_BLOCK_COMMENT = re.compile(r"(?ms)^[ \t]*%\{[ \t]*$.*?^[ \t]*%\}[ \t]*$")
 
 
 def read_genfunction(path: Path, **options: Any) -> Net:
@@ -35,10 +37,12 @@ def read_genfunction(path: Path, **options: Any) -> Net:
 
 def _main_function(text: str) -> tuple[dict[str, np.ndarray], list[str]]:
     """The constants and the other statements, up to the helper functions."""
-    code = re.sub(r"\.\.\..*\n", " ", re.sub(r"%.*", "", text))
+    code = re.sub(r"%.*", "", _BLOCK_COMMENT.sub("", text))
+    code = re.sub(r"\.\.\..*\n", " ", code)
     if "tapdelay" in code:
         raise ValueError("The net has delays (tapdelay). Only plain feed-forward nets load.")
-    _, body, *_ = [*re.split(r"(?m)^[ \t]*function\b.*", code), ""]
+    parts = re.split(r"(?m)^[ \t]*function\b.*", code)
+    body = next(filter(str.strip, parts), "")  # it may have been copied without its first line
     constants = {}
     statements: list[str] = []
     for line in map(str.strip, body.splitlines()):
@@ -65,14 +69,15 @@ def _follow(
         if _BOOKKEEPING.fullmatch(statement):
             continue
         name, _, value = statement.partition("=")
-        step, layer = _STEP.fullmatch(value), _LAYER.fullmatch(value)
+        step, call = _STEP.fullmatch(value), _CALL.fullmatch(value)
+        layer = _weighted_sum(call[2] if call else value)
         if step and step[3] in signal and (step[2] == "reverse") == bool(layers):
             prefix = step[4] + "_"
             own = {k.removeprefix(prefix): v for k, v in constants.items() if k.startswith(prefix)}
             steps[step[2]].append((step[1], own))
-        elif layer and layer[4] in signal and not steps["reverse"]:
-            layers.append(np.hstack([constants[layer[2]], constants[layer[3]]]))
-            transfer.append(layer[1] or "purelin")
+        elif layer and layer["a"] in signal and not steps["reverse"]:
+            layers.append(np.hstack([constants[layer["b"]], constants[layer["w"]]]))
+            transfer.append(call[1] if call else "purelin")
         elif value not in signal:
             terms = len(re.findall(r"[IL]W\d+_\d+", value))
             what = "has skip connections or several inputs" if terms > 1 else "is not understood"
@@ -89,12 +94,17 @@ def _follow(
     return layers, transfer, steps
 
 
+def _weighted_sum(text: str) -> re.Match[str] | None:
+    """b + W * a, with the terms in either order and the bias repeated or broadcast."""
+    terms = re.sub(r"repmat\((b\d+),1,Q\)", r"\1", text).split("+")
+    return _SUM.fullmatch("+".join(sorted(terms, key=lambda term: "*" in term)))
+
+
 def _processing(size: int, steps: list[Any]) -> Processing:
     """The chain of steps. `size` is the number of raw columns, unless a step shows more."""
     for _, settings in steps:
-        size = int(
-            max([size, *np.ravel(settings.get("xrows", [])), *np.ravel(settings.get("keep", []))])
-        )
+        shown = np.append(settings.get("xrows", []), settings.get("keep", []))
+        size = int(shown.max(initial=size))
     processing = Processing.none(size)
     for step in steps:
         processing = processing.then(*step)

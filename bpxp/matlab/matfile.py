@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.matlab.net import Net, flat
+from bpxp.matlab.layers import getwb
+from bpxp.matlab.net import Net
 from bpxp.matlab.parameters import FUNCTIONS, Parameters
 from bpxp.matlab.processing import Processing
 from bpxp.matlab.saved import assemble, reading
@@ -20,7 +21,9 @@ def read_mat(path: Path, name: str | None, **options: Any) -> Net:
         nets = dict(found for item in _variables(path).items() for found in _search(*item))
         if not nets:
             raise ValueError(f"It holds no shallow network, such as fitnet makes. {_RESAVE}")
-        if name not in nets and (name is not None or len(nets) > 1):
+        if name is not None and name not in nets:
+            raise ValueError(f"It holds no net named {name!r}, only {', '.join(nets)}.")
+        if name is None and len(nets) > 1:
             raise ValueError(f"It holds the nets {', '.join(nets)}. Choose one with name=.")
         return _net(_plain(nets[name or next(iter(nets))]), options)
 
@@ -35,7 +38,10 @@ def _variables(path: Path) -> dict[str, Any]:
         except NotImplementedError:
             raise ValueError(f"A -v7.3 file is HDF5, which is not supported. {_RESAVE}") from None
         except Exception as error:  # damage shows as almost any kind
-            raise ValueError(f"It is damaged, or not a .mat file ({error}). {_RESAVE}") from None
+            raise ValueError(
+                f"It is damaged, or not a .mat file ({error}). {_RESAVE} What bpxp.save wrote "
+                "opens with bpxp.load."
+            ) from None
 
 
 def _search(name: str, value: Any) -> Iterator[tuple[str, np.void]]:
@@ -76,20 +82,26 @@ def _net(saved: dict[str, Any], options: dict[str, Any]) -> Net:
     net.ranges = ends[0].get("processedRange", ends[0].get("range", net.ranges))
     initial = _layers(saved["revert"]) if isinstance(saved.get("revert"), dict) else []
     if [w.shape for w in initial] == [w.shape for w in layers]:
-        net.initial = flat(initial)
+        net.initial = getwb(initial)
     parts = [*saved["biases"], *saved["inputWeights"], *saved["layerWeights"]]
     net.frozen = not all(
         np.all(part.get("learn", True)) for part in parts if isinstance(part, dict)
     )
-    for kind, functions in FUNCTIONS.items():  # one that we lack is refused when it is needed
-        function, held = saved.get(kind, ""), kind.replace("Fcn", "Param")
-        function = function if len(function) else "dividetrain" if kind == "divideFcn" else ""
-        values = dict(functions.get(function, {}))
-        for name, value in (saved[held] if isinstance(saved.get(held), dict) else {}).items():
-            if (name := "lambda_" if name == "lambda" else name) in values:
-                values[name] = _value(name, value)
-        setattr(net, held, Parameters(function, values))
+    for kind in FUNCTIONS:
+        setattr(net, kind.replace("Fcn", "Param"), _parameters(kind, saved))
     return net
+
+
+def _parameters(kind: str, saved: dict[str, Any]) -> Parameters:
+    """The saved trainFcn or its like. One that we lack is refused only when it is needed."""
+    function, given = saved.get(kind, ""), saved.get(kind.replace("Fcn", "Param"))
+    if not len(function):
+        function = "dividetrain" if kind == "divideFcn" else ""
+    parameters = Parameters(function, dict(FUNCTIONS[kind].get(function, {})))
+    for name, value in given.items() if isinstance(given, dict) else ():
+        if hasattr(parameters, name):
+            setattr(parameters, name, _value(name, value))
+    return parameters
 
 
 def _value(name: str, value: Any) -> Any:

@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from bpxp import checks
 from bpxp.backend import to_numpy
-from bpxp.description import Column, Description, Member, Scaled
+from bpxp.description import Description
 from bpxp.jit import Jit
-from bpxp.matlab import division
-from bpxp.matlab.parameters import Parameters, defaults, optimizer
-from bpxp.matlab.processing import Processing, table, tables
+from bpxp.matlab import division, layers
+from bpxp.matlab.description import describe
+from bpxp.matlab.parameters import Parameters, defaults, optimizer, performance_used
+from bpxp.matlab.processing import Processing, column_names, tables
 from bpxp.matlab.training import Record, Run, check_probabilities, loss_for, performance
 from bpxp.network import Network
-from bpxp.nn.activations import LINEAR, RELU
-from bpxp.nn.initialisers import NguyenWidrow
-
-TRANSFER = {"tansig": "tanh", "logsig": "sigmoid", "purelin": "linear", "poslin": "relu"}
 
 
 def _function(kind: str) -> Any:
@@ -57,6 +53,7 @@ class Net:
     record_: Record
     _hidden: tuple[int, ...]
     _transfer: tuple[str, ...]
+    _scales: tuple[bool, bool] = (True, True)  # whether `configure` scales inputs, and targets
     _stream: np.ndarray  # the Mersenne Twister's key and position
     _flat: bool  # whether the targets had shape (n,)
     frozen: bool  # whether some saved weights have learn = false
@@ -76,23 +73,17 @@ class Net:
         jit: Jit = None,
         **parameters: Any,
     ) -> None:
-        self._hidden = tuple(
-            checks.whole("A layer's size", n) for n in np.ravel(hiddenSizes).tolist()
-        )
+        self._hidden = layers.layer_sizes(hiddenSizes)
         names = ["tansig"] * len(self._hidden) + [outputFcn] if transferFcn is None else transferFcn
-        self._transfer = tuple(str(name).lower() for name in np.ravel(names))
-        if len(self._transfer) != len(self._hidden) + 1:
-            raise ValueError("transferFcn needs a name for each hidden layer, and the output's.")
-        for name in self._transfer[: -1 if self._transfer[-1] == "softmax" else None]:
-            checks.named("transferFcn", name, TRANSFER)
+        self._transfer = layers.checked_transfer(names, len(self._hidden) + 1)
+        self._scales = True, outputFcn != "softmax"
         self.trainFcn, self.divideFcn, self.performFcn = trainFcn, divideFcn, performFcn
         self._set(parameters)
         self.network = Network([1, 1], backend=backend, device=device, dtype="float64", jit=jit)
         self.initial, self._flat, self.frozen = None, False, False
         if not isinstance(seed, np.random.RandomState):
-            seed = np.random.RandomState(
-                None if seed is None else checks.whole("seed", seed, 0) or 5489
-            )
+            k = None if seed is None else checks.whole("seed", seed, 0)
+            seed = np.random.RandomState(5489 if k == 0 else k)
         self._keep(seed)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -123,17 +114,17 @@ class Net:
 
     def _new_network(self, loss: str = "squared") -> Network:
         sizes = [len(self.input.keep), *self._hidden, len(self.output.keep)]
-        *hidden, last = (TRANSFER.get(name, name) for name in self.transferFcn)
+        *hidden, last = (layers.TRANSFER.get(name, name) for name in self.transferFcn)
         here, jit = self.network.backend, self.network.engine.compiled
         return Network(sizes, hidden, last, loss=loss, backend=here, dtype="float64", jit=jit)
 
     def _layers(self) -> list[np.ndarray]:
         """Read-only copies, with the bias in column 0."""
         self._check_configured()
-        layers = [to_numpy(layer).copy() for layer in self.network.weights]
-        for layer in layers:
+        copies = [to_numpy(layer).copy() for layer in self.network.weights]
+        for layer in copies:
             layer.flags.writeable = False
-        return layers
+        return copies
 
     def _check_configured(self) -> None:
         if not hasattr(self, "input"):
@@ -151,42 +142,53 @@ class Net:
             return (*self._transfer[:-1], "logsig")
         return self._transfer
 
+    @property
+    def feature_names_in_(self) -> tuple[str, ...]:
+        """The inputs' names. As in scikit-learn, it is there only if a DataFrame gave them."""
+        if not self.input.names:
+            raise AttributeError("This net's inputs have no names.")
+        return self.input.names
+
     def getwb(self) -> np.ndarray:
         """All weights, layer by layer: the bias, then the weights column by column."""
-        return flat(self._layers())
+        return layers.getwb(self._layers())
 
     def setwb(self, wb: Any) -> Self:
+        """Set all weights, from a vector in the order of `getwb`."""
         self._check_configured()
-        wb, model = to_numpy(wb).ravel(), self.network.model
-        if wb.size != model.n_weights:
-            raise ValueError(f"wb has {wb.size} numbers, but the net has {model.n_weights}.")
-        parts = model.split(wb[None, :], np)
-        self.network.weights = [part.ravel().reshape(part.shape[1:], order="F") for part in parts]
+        self.network.weights = layers.separatewb(self.network.model, to_numpy(wb))
         return self
 
     def configure(self, x: Any, t: Any) -> Self:
         """Take the sizes and ranges from this data, and `init`. The first `fit` does so itself."""
-        (x, targets), scale = tables(x, t), self._transfer[-1] != "softmax"
-        inputs = Processing.fitted("x", x, True)
-        outputs = Processing.fitted("t", targets, scale and self.performFcn == "mse")
+        inputs, targets = tables(x, t)
+        scale_x, scale_t = self._scales
+        scale_t = scale_t and self._transfer[-1] != "softmax" and self.performFcn == "mse"
+        input = Processing.fitted("x", inputs, scale_x, column_names(x))
+        output = Processing.fitted("t", targets, scale_t, column_names(t))
+        minmax = np.column_stack([np.fmin.reduce(inputs), np.fmax.reduce(inputs)])[input.keep]
         self._flat = to_numpy(t).ndim == 1
-        return self.build(inputs, outputs, np.array([-1.0, 1.0]))
+        vars(self).pop("record_", None)
+        self._build(input, output, None if scale_x else minmax)
+        return self.init()
 
-    def build(
-        self, input: Processing, output: Processing, ranges: np.ndarray, wb: Any = None
-    ) -> Self:
-        """Configure with this processing, and with these weights or else new ones."""
-        self.input, self.output, self.ranges = input, output, ranges
+    def _build(self, input: Processing, output: Processing, ranges: np.ndarray | None) -> None:
+        """Size the layers to fit this processing. `ranges` are [-1, 1] unless they are given."""
+        self.input, self.output = input, output
+        self.ranges = np.array([-1.0, 1.0]) if ranges is None else ranges
         self.network = self._new_network()
-        return self.init() if wb is None else self.setwb(wb)
+
+    def adopt(self, input: Processing, output: Processing, ranges: Any = None) -> Self:
+        """Configure with processing that is already known. `init` or `setwb` must follow."""
+        self._scales = input.scales, output.scales
+        self._build(input, output, ranges)
+        return self
 
     def init(self) -> Self:
         """Draw new weights as `initnw` does, going on from the net's last random number."""
         self._check_configured()
-        rng, model = self._rng(), self.network.model
-        # A layer with no active range is plain uniform, as a linear one is.
-        model = replace(model, hidden=tuple(LINEAR if f == RELU else f for f in model.hidden))
-        self.initial = flat(NguyenWidrow(ranges=self.ranges.tolist()).draw(model, rng, np))
+        rng = self._rng()
+        self.initial = layers.getwb(layers.initnw(self.network.model, self.ranges, rng))
         self._keep(rng)
         return self.revert()
 
@@ -205,52 +207,55 @@ class Net:
         `split` is the (train, val, test) rows, in place of `divideFcn`. `parameters`, such as
         ``epochs=50``, hold for this call only. Ctrl-C keeps the best weights so far.
         """
-        net, rows = copy(self), tables(x, t)  # an error leaves self as it was
-        defaults("trainFcn", net.trainFcn)
-        net._set(parameters)
-        if not hasattr(net, "input"):
-            if len(rows[0]) < rows[0].shape[1] == rows[1].shape[1]:
-                raise ValueError(
-                    f"x and t of shape {rows[0].shape} seem to have samples in columns. Pass the "
-                    "transpose (.T) or, if the rows are the samples, call configure(x, t) first."
-                )
-            net.configure(x, t)
-        net._flat = to_numpy(t).ndim == 1
-        x, t = table("x", rows[0], net.input.size), table("t", rows[1], net.output.size)
-        if net.frozen:
-            raise ValueError("Some weights have learn = false. To train all, set frozen = False.")
-        if net.performFcn == "crossentropy":
-            check_probabilities(t[:, net.output.keep], net.transferFcn[-1])
-        network = net._new_network(loss_for(net._performFcn(), net.transferFcn[-1], net.output, t))
-        network.weights = net.network.weights
-        if split is None:
-            split = division.divide(net.divideParam, len(x), rng := net._rng())
-            net._keep(rng)
-        elif set(parameters) & set(net.divideParam.values):
-            raise TypeError("Give either split or the parameters of divideFcn, not both.")
-        split = division.checked(split, len(x))
-        run = Run(network, net.trainParam, net.output, net.input.apply(x), t, split)
+        net = copy(self)  # so that an error leaves self as it was
+        run = net._prepare(x, t, split, parameters)
         try:
             run.train(progress)
         finally:
-            if (history := network.history) is not None and history.initial and history.stop:
+            if (history := run.network.history) is not None and history.initial and history.stop:
                 net.trainParam, net.divideParam = self.trainParam, self.divideParam
-                vars(self).update(vars(net), network=network, record_=run.record(history))
+                vars(self).update(vars(net), network=run.network, record_=run.record(history))
+        run.warn_of_units(self.record_)
         return self
 
-    def _performFcn(self) -> str:
-        plain = defaults("performFcn", self.performFcn)
-        for name, value in plain.values.items():
-            if self.performParam.values[name] != value:
+    def _prepare(self, x: Any, t: Any, split: Any, parameters: dict[str, Any]) -> Run:
+        """Check everything, configure if need be, and split the rows."""
+        defaults("trainFcn", self.trainFcn)  # a file may name one that we lack
+        self._set(parameters)
+        if self.frozen:
+            raise ValueError("Some weights have learn = false. To train all, set frozen = False.")
+        (rows, inputs), (_, targets) = (each.shape for each in tables(x, t))
+        if not hasattr(self, "input"):
+            if rows < inputs == targets:
                 raise ValueError(
-                    f"performParam.{name} is not supported. To do without it, set it to {value!r}."
+                    f"x and t of shape {rows, inputs} seem to have samples in columns. Pass the "
+                    "transpose (.T) or, if the rows are the samples, call configure(x, t) first."
                 )
-        return "mse" if self.trainFcn in ("trainlm", "trainbr") else plain.function
+            self.configure(x, t)
+        self._flat = to_numpy(t).ndim == 1
+        x, t = self.input.read("x", x), self.output.read("t", t)
+
+        function, outputFcn = self._performance(), self.transferFcn[-1]
+        if function == "crossentropy" or self._transfer[-1] == "softmax":
+            check_probabilities(t[:, self.output.keep], outputFcn)
+        network = self._new_network(loss_for(function, outputFcn, self.output, t))
+        network.weights = self.network.weights
+
+        if split is None:
+            split = division.divide(self.divideParam, rows, rng := self._rng())
+            self._keep(rng)
+        elif set(parameters) & set(self.divideParam.values):
+            raise TypeError("Give either split or the parameters of divideFcn, not both.")
+        split = division.checked(split, rows)
+        return Run(network, self.trainParam, self.output, self.input.apply(x), t, split)
+
+    def _performance(self) -> str:
+        return performance_used(self.trainFcn, self.performParam)
 
     def predict(self, x: Any) -> np.ndarray:
         """``net(x)``, in the targets' units, as a NumPy array. A NaN input gives a NaN row."""
         self._check_configured()
-        z = self.input.apply(table("x", x, self.input.size))
+        z = self.input.apply(self.input.read("x", x))
         missing = np.isnan(z).any(axis=1)
         z[missing] = 0
         y = self.output.reverse(to_numpy(self.network.outputs(z)))
@@ -262,40 +267,13 @@ class Net:
     def perform(self, t: Any, y: Any) -> float:
         """The performance that training lowers, of outputs y against targets t."""
         self._check_configured()
-        t, y = table("t", t, self.output.size), table("y", y, self.output.size)
+        t, y = self.output.read("t", t), self.output.read("y", y)
         if len(t) != len(y):
             raise ValueError(f"t has {len(t)} rows but y has {len(y)}.")
-        return performance(self._performFcn(), t, y)
+        return performance(self._performance(), t, y)
 
     def describe(self) -> Description:
         """The net from raw inputs to real answers, for export."""
-        (*hidden, last), given, output = self._layers(), self.input, self.output
-        model, k, kind = self.network.model, output.size, self.transferFcn[-1]
-        # A constant target gets a unit that counts for nothing, even in a softmax's sum.
-        whole, scale = np.zeros((k, last.shape[1])), np.zeros(k)
-        whole[:, 0] = -1e4 * (kind == "softmax")
-        whole[output.keep], scale[output.keep] = last, 1 / output.gain
-        member = Member(
-            (Scaled(given.keep, given.offset - given.level / given.gain, 1 / given.gain),),
-            replace(model, sizes=(*model.sizes[:-1], k)),
-            model.join([layer[None] for layer in (*hidden, whole)], np),
-            np.ones(1),
-        )
-        classifies = kind == "softmax" or (k, kind, self.performFcn) == (
-            1,
-            "logsig",
-            "crossentropy",
-        )
-        return Description(
-            tuple(Column(f"x{i + 1}") for i in range(given.size)),
-            (member,),
-            tuple(f"y{i + 1}" for i in range(k)),
-            output.reverse(np.zeros((1, len(last))))[0],
-            scale,
-            tuple(range(max(k, 2))) if classifies else None,
-        )
-
-
-def flat(layers: Sequence[np.ndarray]) -> np.ndarray:
-    """Layers with the bias in column 0, in `getwb` order."""
-    return np.concatenate([layer.ravel("F") for layer in layers])
+        weights, outputFcn = self._layers(), self.transferFcn[-1]
+        binary = (self.output.size, outputFcn, self.performFcn) == (1, "logsig", "crossentropy")
+        return describe(self.network.model, weights, self.input, self.output, binary)

@@ -37,6 +37,7 @@ FUNCTIONS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "performFcn": {"mse": _PLAIN, "crossentropy": _PLAIN},
 }
+_SPELLINGS = {"lambda": "lambda_"}
 _NEAREST = {
     **dict.fromkeys(["trainbfg", "trainbfgc"], "trainlm"),
     **dict.fromkeys(["traincgb", "traincgf", "traincgp", "trainoss"], "trainscg"),
@@ -49,7 +50,7 @@ _SETTINGS = {
     "mu": ("mu", "(0, inf)"),
     "mu_dec": ("mu_dec", "(0, 1]"),
     "mu_inc": ("mu_inc", "(1, inf)"),
-    "mu_max": ("mu_max", "(0, 1e30]"),
+    "mu_max": ("mu_max", "(0, inf]"),
     "sigma": ("sigma", "(0, inf)"),
     "lambda_": ("damping", "(0, inf)"),
     "delta0": ("step_size", "(0, inf)"),
@@ -68,6 +69,7 @@ _OPTIMIZERS = {
     "trainscg": SCG,
     "trainrp": Rprop,
 }
+_MOST_MU = 1e30  # the optimisers' own cap
 _FIXED_RATE = {"momentum": 0.0, "grow": 1.0, "shrink": 1.0, "max_increase": math.inf}
 
 
@@ -79,12 +81,13 @@ class Parameters:
     values: dict[str, Any]
 
     def __getattr__(self, name: str) -> Any:
+        name = _SPELLINGS.get(name, name)
         if name not in vars(self).get("values", ()):
             raise AttributeError(self._unknown(name) if "values" in vars(self) else name)
         return self.values[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        name = "lambda_" if name == "lambda" else name
+        name = _SPELLINGS.get(name, name)
         if name in self.__dataclass_fields__:
             vars(self)[name] = value
         elif name in self.values:
@@ -104,6 +107,7 @@ class Parameters:
 def defaults(kind: str, function: str) -> Parameters:
     """The parameters of a trainFcn, divideFcn or performFcn, which must be one that we have."""
     known, name = FUNCTIONS[kind], str(function).lower()
+    name = "dividetrain" if (kind, name) == ("divideFcn", "") else name
     if name not in known:
         near = _NEAREST.get(name) or difflib.get_close_matches(name, known, 1, 0)[0]
         raise ValueError(
@@ -113,14 +117,33 @@ def defaults(kind: str, function: str) -> Parameters:
     return Parameters(name, dict(known[name]))
 
 
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """A count, which may come as a float since all of MATLAB's numbers do."""
+    return checks.whole(
+        name, int(value) if isinstance(value, float) and value.is_integer() else value, least
+    )
+
+
+def performance_used(trainFcn: str, performParam: Parameters) -> str:
+    """The performFcn that this trainer lowers."""
+    plain = defaults("performFcn", performParam.function)
+    for name, value in plain.values.items():
+        if performParam.values[name] != value:
+            raise ValueError(
+                f"performParam.{name} is not supported. To do without it, set it to {value!r}."
+            )
+    return "mse" if trainFcn in ("trainlm", "trainbr") else plain.function
+
+
 def optimizer(trainParam: Parameters) -> FullBatch:
     settings = {
         ours: checks.number(name, trainParam.values[name], interval)
         for name, (ours, interval) in _SETTINGS.items()
         if name in trainParam.values
     }
-    if "mu" in settings:  # the optimiser sees E / 2
-        settings["min_gradient"] /= 2
+    if "mu" in settings:
+        settings["min_gradient"] /= 2  # the optimiser sees E / 2
+        settings["mu_max"] = min(settings["mu_max"], _MOST_MU)
     if trainParam.function in _OPTIMIZERS:
         return _OPTIMIZERS[trainParam.function](**settings)
     return AdaptiveGD(**_FIXED_RATE | settings)

@@ -20,6 +20,7 @@ class Processing:
     gain: np.ndarray
     level: np.ndarray
     constants: np.ndarray  # one for each column of x, used where that column is not kept
+    names: tuple[str, ...] = ()  # of the columns of x, if it was a DataFrame
 
     @classmethod
     def none(cls, size: int) -> "Processing":
@@ -27,7 +28,7 @@ class Processing:
         return cls(np.arange(size), zeros, zeros + 1, zeros, zeros)
 
     @classmethod
-    def fitted(cls, name: str, x: np.ndarray, scale: bool) -> "Processing":
+    def fitted(cls, name: str, x: np.ndarray, scale: bool, names: tuple[str, ...]) -> "Processing":
         """removeconstantrows, and then mapminmax if `scale`."""
         low, high = np.fmin.reduce(x), np.fmax.reduce(x)
         if np.isnan(low).any():
@@ -38,11 +39,25 @@ class Processing:
         removal = {"keep": 1 + np.flatnonzero(varies), "constants": low[~varies]}
         kept = cls.none(len(low)).then("removeconstantrows", removal)
         ranges = {"xmin": low[varies], "xmax": high[varies], "ymin": -1.0, "ymax": 1.0}
-        return kept.then("mapminmax", ranges) if scale else kept
+        return replace(kept.then("mapminmax", ranges) if scale else kept, names=names)
 
     @property
     def size(self) -> int:
         return len(self.constants)
+
+    @property
+    def scales(self) -> bool:
+        return not np.allclose([self.gain - 1, self.offset - self.level], 0)
+
+    def read(self, name: str, values: Any) -> np.ndarray:
+        """A `table` of these columns. A DataFrame's are found by name, if they had names."""
+        if self.names and hasattr(values, "columns") and column_names(values):
+            if missing := [each for each in self.names if each not in values.columns]:
+                raise ValueError(
+                    f"{name} lacks the columns {missing}. To go by position, pass an array."
+                )
+            values = values[list(self.names)]
+        return table(name, values, self.size)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         return (x[:, self.keep] - self.offset) * self.gain + self.level
@@ -67,18 +82,33 @@ class Processing:
                 "and removeconstantrows."
             )
         level = np.ravel(settings["ymin" if function == "mapminmax" else "ymean"])
-        if "gain" in settings or function == "mapstd":
+        if "gain" in settings:
             offset, gain = np.ravel(settings["xoffset"]), np.ravel(settings["gain"])
-        else:  # a constant row passes unchanged
-            low, high, top = (np.ravel(settings[name]) for name in ("xmin", "xmax", "ymax"))
-            offset = np.where(high > low, low, level)
-            gain = (top - level) / np.where(high > low, high - low, top - level)
+        else:
+            if function == "mapminmax":
+                start, high, top = (np.ravel(settings[name]) for name in ("xmin", "xmax", "ymax"))
+                before, after = high - start, top - level
+            else:
+                start, before, after = (np.ravel(settings[s]) for s in ("xmean", "xstd", "ystd"))
+            varies = before > 0  # a constant row passes unchanged
+            offset, gain = np.where(varies, start, level), after / np.where(varies, before, after)
         offset = self.offset + (offset - self.level) / self.gain
         return replace(self, offset=offset, gain=self.gain * gain, level=level + 0 * gain)
 
 
+def column_names(values: Any) -> tuple[str, ...]:
+    """Those of a DataFrame or Series, if they are distinct texts."""
+    names = tuple(getattr(values, "columns", [getattr(values, "name", None)]))
+    usable = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return tuple(map(str, names)) if usable else ()
+
+
 def table(name: str, values: Any, columns: int | None = None) -> np.ndarray:
     """Samples in rows, as float64 on the host. NaN marks a missing value."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
+    elif hasattr(values, "isna") and np.asarray(values).dtype == object:  # it may hold pandas' NA
+        values = np.where(values.isna(), np.nan, np.asarray(values))
     x = np.asarray(to_numpy(numeric(name, values)), float)
     x = x.reshape(-1, 1) if x.ndim < 2 and columns in (None, 1) else x
     if x.ndim != 2 or not x.size or columns not in (None, x.shape[1]):

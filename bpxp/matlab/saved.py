@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.matlab.net import Net, flat
+from bpxp.matlab.layers import getwb
+from bpxp.matlab.net import Net
 from bpxp.matlab.processing import Processing
 
 
@@ -44,4 +45,4 @@ def assemble(
         if sizes[-1] == 1:
             raise ValueError("The net's output is a softmax over one unit, which is always 1.")
         net.trainFcn, net.performFcn = "trainscg", "crossentropy"
-    return net.build(input, output, np.array([-1.0, 1.0]), flat(layers))
+    return net.adopt(input, output).setwb(getwb(layers))

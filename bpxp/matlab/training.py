@@ -1,6 +1,7 @@
 """MATLAB's performance, stopping rules and training record, around `Network.train`."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,12 @@ from bpxp import checks
 from bpxp.backend import to_numpy
 from bpxp.dataset import Dataset
 from bpxp.history import History, Stop
-from bpxp.matlab.parameters import Parameters, optimizer
+from bpxp.matlab.parameters import Parameters, optimizer, whole
 from bpxp.matlab.processing import Processing
 from bpxp.network import Network
+
+_ENDLESS = 2**31 - 1  # epochs
+_FLAT, _MU_SPENT = "Minimum gradient reached.", "Maximum MU reached."
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,8 +66,8 @@ def check_probabilities(t: np.ndarray, outputFcn: str) -> None:
     wrong_sum = outputFcn == "softmax" and np.any(abs(t.sum(axis=1) - 1) > 0.02)
     if wrong_sum or np.any((t < 0) | (t > 1)):
         raise ValueError(
-            "crossentropy needs one column of 0 and 1, or rows that sum to 1. For labels from 0 "
-            "to k - 1, pass np.eye(k)[labels]."
+            "softmax or crossentropy needs one column of 0 and 1, or rows that sum to 1. For "
+            "labels from 0 to k - 1, pass np.eye(k)[labels]."
         )
 
 
@@ -76,8 +80,7 @@ def loss_for(function: str, outputFcn: str, output: Processing, t: np.ndarray) -
         )
     if function == "mse":
         return "squared"
-    unscaled = np.allclose([output.gain - 1, output.offset - output.level], 0)
-    if not unscaled or outputFcn != ("softmax" if len(output.keep) > 1 else "logsig"):
+    if output.scales or outputFcn != ("softmax" if len(output.keep) > 1 else "logsig"):
         raise ValueError(
             "crossentropy needs unscaled targets, and a softmax output or a single logsig. Set "
             "performFcn = 'mse'."
@@ -99,6 +102,7 @@ class Run:
     ) -> None:
         self.network, self.param, self.output = network, trainParam, output
         self.optimizer = optimizer(trainParam)
+        self.mu_max = getattr(self.optimizer, "mu_max", math.inf)
         self.function = "crossentropy" if network.model.loss.link else "mse"
         # E / the loss. Levenberg-Marquardt damps J'J / n, which is the curvature of E / 2.
         self.factor = 2 if self.optimizer.needs_curvature else 1
@@ -140,7 +144,7 @@ class Run:
         self.network.train(
             self.data,
             self.optimizer,
-            int(epochs) if isinstance(epochs, float) and epochs.is_integer() else epochs,
+            _ENDLESS if epochs == math.inf else whole("epochs", epochs, 0),
             validation=self.validation,
             goal=checks.number("goal", self.param.goal) / self.factor,
             time_limit=time if time < math.inf else None,
@@ -154,18 +158,28 @@ class Run:
         if history.epochs < len(self.val_fail):  # it diverged, and the epoch was dropped
             return False
         if self.validation:
-            best, error = (
-                min(self.best, *history.initial["validation_loss"]),
-                history.validation_loss[-1],
-            )
+            best = min(self.best, *history.initial["validation_loss"])
+            error = history.validation_loss[-1]
             fails = 0 if error < best else fails + int(error > best)
             self.best = min(best, error)
         self.val_fail.append(fails)
         self.tperf.append(self._test())
-        return fails >= self.max_fail or self._mu_is_spent(history)
+        return fails >= self.max_fail or self._mu_is_spent(history.curves)
 
-    def _mu_is_spent(self, history: History) -> bool:
-        return "mu" in history.curves and bool(history.curves["mu"][-1] >= self.param.mu_max)
+    def _mu_is_spent(self, curves: dict[str, Any]) -> bool:
+        return "mu" in curves and bool(curves["mu"][-1] >= self.mu_max)
+
+    def warn_of_units(self, record: Record) -> None:
+        """Say so if the fit is poor because the targets' units set off a stopping rule."""
+        span = float(np.max(2 / self.output.gain))
+        at_fault = _FLAT if span < 1e-3 else _MU_SPENT if span > 1e5 else None
+        if record.stop == at_fault and math.sqrt(record.best_perf) > 0.03 * span:
+            warnings.warn(
+                f"Training stopped early: {record.stop} As in MATLAB, min_grad and mu_max are in "
+                f"the targets' units, and these span {span:.1g}. Choose units that are nearer 1.",
+                RuntimeWarning,
+                3,
+            )
 
     def record(self, history: History) -> Record:
         epochs, param = history.epochs, self.param
@@ -181,8 +195,8 @@ class Run:
             "Performance goal met.": perf[-1] <= param.goal,
             "Maximum epoch reached.": epochs == param.epochs,
             "Maximum time elapsed.": history.stop is Stop.TIME_LIMIT,
-            "Minimum gradient reached.": gradient[-1] <= param.min_grad,
-            "Maximum MU reached.": "mu" in curves and curves["mu"][-1] >= param.mu_max,
+            _FLAT: gradient[-1] <= param.min_grad,
+            _MU_SPENT: self._mu_is_spent(curves),
             "Validation stop.": self.val_fail[-1] >= self.max_fail,
         }
         return Record(
