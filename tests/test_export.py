@@ -164,6 +164,56 @@ def test_python_reads_a_frame_by_its_names(tmp_path):
         predict(np.zeros((5, 2)))
 
 
+KINDS = np.arange(30) % 3
+DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(KINDS, "D")
+
+
+def of_one_column(values):
+    frame = pd.DataFrame({"size": np.linspace(0, 1, 30), "other": values})
+    model = bpxp.MLPRegressor(hidden_layer_sizes=(3,), solver="adam", n_networks=1)
+    return model.fit(frame, KINDS + frame["size"]), frame
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.to_timedelta(KINDS, "h"),
+        DAYS.tz_localize("Asia/Tokyo"),
+        pd.Categorical(DAYS),
+        pd.Categorical(np.array([1, 2, np.inf])[KINDS]),
+        [1, "1", np.nan, "a", "a"] * 6,
+    ],
+    ids=["durations", "time zone", "dates as categories", "infinite category", "mixed"],
+)
+def test_python_reads_a_column_as_the_estimator_does(values, tmp_path):
+    model, frame = of_one_column(values)
+    bpxp.export(model, tmp_path / "m.py")
+    predict = runpy.run_path(tmp_path / "m.py")["predict"]
+    for x in (frame, {"size": frame["size"].tolist(), "other": values}):
+        np.testing.assert_allclose(predict(x), model.predict(frame), atol=1e-9)
+
+
+def test_python_takes_a_series_for_its_one_input(tmp_path):
+    x = pd.Series([1.0, 2, 4], name="angle")
+    net = bpxp.matlab.fitnet(2, jit=False).configure(x, x**2)
+    bpxp.export(net, tmp_path / "m.py")
+    np.testing.assert_allclose(runpy.run_path(tmp_path / "m.py")["predict"](x), net(x))
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".c", ".xlsx"])
+def test_categories_spelt_alike_are_refused(suffix, tmp_path):
+    model = case_named("mixed_regressor").model
+    columns = (*model.columns[:3], Column("code", "category", (3, "3")), model.columns[4])
+    with pytest.raises(ValueError, match="'code' holds 3 both as text and not"):
+        bpxp.export(dataclasses.replace(model, columns=columns), tmp_path / f"m{suffix}")
+
+
+@pytest.mark.parametrize("name", ["first", "category", "layer1", "output"])
+def test_a_c_files_name_collides_with_nothing_in_it(name, tmp_path):
+    library = compile_c(case_named("mixed_binary").model, tmp_path / f"{name}.c")
+    assert c_strings(library, f"{name}_classes", 2) == ["-1", "7"]
+
+
 @settings(max_examples=15)
 @given(
     st.lists(
@@ -236,6 +286,8 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 def test_only_fitted_models_export(tmp_path):
     with pytest.raises(TypeError, match="not a DataFrame"):
         bpxp.export(pd.DataFrame(), tmp_path / "m.c")
+    with pytest.raises(TypeError, match=r"export\(model, path\)"):
+        bpxp.export("m.c", bpxp.Network([1, 1]))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

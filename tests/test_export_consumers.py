@@ -1,6 +1,7 @@
 """Exports run by GNU Octave, LibreOffice and TeX. These fail if a program is missing."""
 
 import csv
+import dataclasses
 import json
 import re
 import subprocess
@@ -37,6 +38,15 @@ def test_octave_gives_the_models_answers(name, tmp_path):
     answers, labels, names = run(tmp_path, "octave", "-qfH", "--no-gui", "use.m").split("\n")
     case.check(answers.split(), json.loads(labels) or None)
     assert json.loads(names) == [column.name for column in case.columns]
+
+
+def test_a_function_may_be_named_as_one_of_its_variables(tmp_path):
+    case, names = case_named("patternnet"), ["m", "x", "y", "total", "label"]
+    for name in names:
+        bpxp.export(case.model, tmp_path / f"{name}.m")
+    code = "".join(f"printf('%.17g ', {name}({case.rows[0]}));" for name in names)
+    printed = run(tmp_path, "octave", "-qfH", "--no-gui", "--eval", code).split()
+    case._replace(answers=case.answers[[0] * len(names)], labels=None).check(printed)
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +107,21 @@ def test_names_are_printed_as_they_are(engine, tmp_path):
     printed = "".join(typeset(case_named("mixed_classifier").model, engine, tmp_path).split())
     for text in AWKWARD:
         assert "".join(text.replace("\x07", "(U+0007)").split()) in printed
+
+
+@pytest.mark.parametrize("engine", ["pdflatex", "xelatex"])
+def test_european_letters_need_no_special_font(engine, tmp_path):
+    letters = "".join(c for c in map(chr, range(0x100, 0x180)) if c not in "ĦħĸĿŀŉŦŧſ")
+    names = ["cena € – ‰", "σ αβγδεζηθικλμνξπρστυφχψω ΓΔΘΛΞΠΣΥΦΨΩ", " ".join(letters), "‘’“”—", "x"]
+    model = case_named("mixed_regressor").model
+    columns = [
+        dataclasses.replace(column, name=name, categories=(3, 10)[: len(column.categories)])
+        for column, name in zip(model.columns, names, strict=True)
+    ]
+    model = dataclasses.replace(model, columns=tuple(columns))
+    printed = typeset(model, engine, tmp_path)
+    assert "U+" not in printed
+    assert {"€", "σ", "ł", "ő"} <= set(printed)
 
 
 def test_the_printed_tables_give_the_models_answers(tmp_path):

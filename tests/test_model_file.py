@@ -285,10 +285,11 @@ def test_a_full_disk_leaves_the_old_file(write, tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "m.c").write_text("before")
+    name = "m.bpxp" if write is bpxp.save else "m.c"
+    (tmp_path / name).write_text("before")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match=r"No space.*m\.c'"):
-        write(bpxp.Network([1, 1]), tmp_path / "m.c")
+    with pytest.raises(OSError, match=f"No space.*{name}'"):
+        write(bpxp.Network([1, 1]), tmp_path / name)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]
 
 
@@ -398,3 +399,26 @@ def test_a_process_killed_at_fifty_moments_always_leaves_a_file_that_loads(path)
     epochs = list(map(int, output.split()))
     assert len(set(epochs)) == 50
     assert len(list(path.parent.iterdir())) > 1  # so some kills did land within a write
+
+
+@pytest.mark.parametrize("name", ["net.mat", "net.ONNX", "net.py"])
+def test_another_formats_file_is_not_replaced(name, tmp_path):
+    (tmp_path / name).write_text("before")
+    with pytest.raises(ValueError, match=r"\.bpxp, or use bpxp\.export"):
+        bpxp.save(bpxp.Network([1, 1]), tmp_path / name)
+    with pytest.raises(ValueError, match=r"\.bpxp"):
+        bpxp.Checkpoint(tmp_path / name)
+    assert (tmp_path / name).read_text() == "before"
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    bpxp.export(through_file(bpxp.Network([1, 1]), "~/net.bpxp"), "~/net.c")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["net.bpxp", "net.c"]
+
+
+def test_metadata_may_hold_numpys_numbers(path):
+    bpxp.save(bpxp.Network([1, 1]), path, metadata={"error": np.float32(0.5), "rows": np.arange(2)})
+    assert summary(path)["metadata"] == {"error": 0.5, "rows": [0, 1]}
+    with pytest.raises(TypeError, match="metadata must be JSON"):
+        bpxp.save(bpxp.Network([1, 1]), path, metadata={"a set"})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 def destination(path: str | os.PathLike[str]) -> Path:
     """The file that `path` leads to, if one can be written there."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
     if target.exists() and not target.is_file():

@@ -35,7 +35,7 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
     `dtype` is the precision of .onnx and .c. By default it is a `Network`'s own, and float64 for
     the other models, whose raw inputs may lie far from zero.
     """
-    suffix = Path(path).suffix.lower()
+    description, suffix = _describe(model), Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise ValueError(
             f"Cannot export to {Path(path).name!r}: its suffix must be {', '.join(SUFFIXES)}. "
@@ -51,22 +51,20 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
         raise ImportError(
             f"A {suffix} export needs {error.name}: pip install 'bpxp[{_EXTRAS[suffix]}]'"
         ) from error
-    plan = lower(_describe(model), Path(path).stem, resolve(dtype=dtype or "float64").precision)
+    plan = lower(description, Path(path).stem, resolve(dtype=dtype or "float64").precision)
     write_atomically(path, writer.write(plan))
 
 
 def _describe(model: Any) -> Description:
     if isinstance(model, Network):
         return describe_network(model)
-    description = (
-        model.describe() if hasattr(model, "predict") and hasattr(model, "describe") else model
-    )
+    is_model = hasattr(model, "predict") and hasattr(model, "describe")
+    description = model.describe() if is_model else model
     if not isinstance(description, Description):
         raise TypeError(
             "export(model, path) takes a bpxp Network, MLPRegressor, MLPClassifier or bpxp.matlab "
             f"model, not a {type(model).__name__}."
         )
-    if hasattr(model, "predict") and not hasattr(model, "predict_proba"):
-        # Its own predict gives the outputs as they are, so one probability stays one column.
-        return replace(description, classes=None) if len(description.offset) == 1 else description
+    if is_model and not hasattr(model, "predict_proba") and len(description.offset) == 1:
+        return replace(description, classes=None)  # one probability, as its own predict gives
     return description

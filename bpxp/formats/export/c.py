@@ -46,10 +46,10 @@ _CATEGORY = Template("""
 $real ${name}_category(int column, const char *text)
 {
     if (!text || !*text) return NAN;
-    for (long i = first_category[column]; i < first_category[column + 1]; i++) {
+    for (long i = category_starts[column]; i < category_starts[column + 1]; i++) {
         const char *known = categories[i], *given = text;
         while (*known && *known == *given) known++, given++;
-        if (*known == *given) return ($real)(i - first_category[column]);
+        if (*known == *given) return ($real)(i - category_starts[column]);
     }
     return $unknown;
 }
@@ -72,17 +72,17 @@ def _dialect(single: bool) -> Dialect:
 
 
 def write(plan: Plan) -> bytes:
-    name = re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]+", "_", plan.name).strip("_"))
-    name, single = name.rstrip("_"), plan.dtype == "float32"
+    name, single = _identifier(plan.name), plan.dtype == "float32"
     real, dialect = "float" if single else "double", _dialect(single)
     texts = {"inputs": [c.name for c in plan.columns], "outputs": plan.outputs}
     texts |= {"classes": plan.classes} if plan.classes else {}
     tables = [_strings(f"{name}_{kind}", each) for kind, each in texts.items()]
     numbers = text.tables(plan)
     if plan.categories:
-        each = [plan.categories.get(i, []) for i in range(len(plan.columns))]
+        known = plan.category_texts()
+        each = [known.get(i, []) for i in range(len(plan.columns))]
         tables.append("static " + _strings("categories", [c for cs in each for c in cs] or [""]))
-        numbers["first_category"] = np.cumsum([0, *map(len, each)])
+        numbers["category_starts"] = np.cumsum([0, *map(len, each)])
     for key, values in numbers.items():
         kind, number = ("long", repr) if values.dtype.kind == "i" else (real, dialect.number)
         rows = ",\n    ".join(text.lines(values, ", ", number))
@@ -105,6 +105,11 @@ def write(plan: Plan) -> bytes:
         unknown=UNKNOWN,
     )
     return filled.encode("ascii")
+
+
+def _identifier(stem: str) -> str:
+    words = re.findall(r"[A-Za-z0-9]+", stem)
+    return "_".join(words if words and words[0][0].isalpha() else ["model", *words])
 
 
 def _strings(name: str, texts: Sequence[object]) -> str:

@@ -35,6 +35,8 @@ _SPECIAL = {c: rf"\{c}" for c in "#$%&_{}"} | {c: f"{{{c}}}" for c in "[]*-,"}
 _SPECIAL |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
 _SPECIAL |= {'"': r"\textquotedbl{}", "'": r"\textquotesingle{}", "`": r"\textasciigrave{}"}
 _SPECIAL |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_NOT_IN_T1 = "ĦħĸĿŀŉŦŧſ"  # of the Latin letters up to U+017F
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"  # those that maths mode has
 _CJK = "CJK HIRAGANA KATAKANA KATAKANA-HIRAGANA HANGUL FULLWIDTH HALFWIDTH IDEOGRAPHIC BOPOMOFO"
 
 
@@ -156,25 +158,35 @@ def _table(header: list[str], rows: list[list[str]], align: str = "") -> str:
 
 
 def _text(text: object) -> str:
-    """Text that prints as itself. Each run beyond Latin-1 names a font that has its script."""
+    """Text that prints as itself. Each run of another script names a font that has it."""
     parts = []
     for font, run in groupby(re.sub(r"\s", " ", str(text)), _font):
         characters = "".join(run)
-        points = " ".join(f"U+{ord(c):04X}" for c in characters)
         if font == "Latin":
             parts.append("".join(_SPECIAL.get(c, c) for c in characters))
+        elif font:
+            parts.append(rf"\script{{{font}}}{{{characters}}}{{{_without_font(characters)}}}")
         else:
-            parts.append(
-                rf"\script{{{font}}}{{{characters}}}{{({points})}}" if font else f"({points})"
-            )
+            parts.append(_without_font(characters))
     return "".join(parts)
+
+
+def _without_font(characters: str) -> str:
+    """Greek letters as maths symbols, and anything else as code points."""
+    if not set(characters) <= set(_GREEK):
+        return f"({' '.join(f'U+{ord(c):04X}' for c in characters)})"
+    names = [unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA") for c in characters]
+    cased = (
+        n.title() if c.isupper() else n.lower() for c, n in zip(characters, names, strict=True)
+    )
+    return "".join(rf"$\{name}$" for name in cased)
 
 
 def _font(character: str) -> str | None:
     script = unicodedata.name(character, "?").split()[0]
     if not character.isprintable():
         return None
-    if character <= "\xff":
+    if (character <= "\u017f" and character not in _NOT_IN_T1) or character in "–—‘’“”€‰":
         return "Latin"
     if script in _CJK.split() or "\u3000" <= character <= "\u33ff":
         return "Noto Sans CJK SC"

@@ -107,10 +107,8 @@ def write(plan: Plan) -> bytes:
     best = ["[~, best] = max(y, [], 2);", "label = reshape(names.classes(best), [], 1);"]
     body += best if plan.classes else ["label = [];"]
 
-    kinds = (
-        _cell(plan.columns[i].categories) if i in plan.categories else "0"
-        for i in range(len(plan.columns))
-    )
+    known = plan.categories
+    kinds = (_cell(known[i]) if i in known else "0" for i in range(len(plan.columns)))
     tables = [
         f"m.names.inputs = {_cell(str(column.name) for column in plan.columns)};",
         f"m.names.outputs = {_cell(plan.outputs)};",
@@ -127,12 +125,17 @@ def write(plan: Plan) -> bytes:
         tables.append(f"], {shape});")
 
     parts = {"body": "\n".join(text.indent(body)), "unknown": UNKNOWN}
-    _check_name(plan.name, _SOURCE.substitute(parts, name="", tables="cell2mat char reshape"))
+    _check_name(
+        plan.name, _SOURCE.substitute(parts, name="", tables="cell2mat char reshape true false inf")
+    )
     return _SOURCE.substitute(parts, name=plan.name, tables="\n".join(text.indent(tables))).encode()
 
 
 def _check_name(name: str, code: str) -> None:
-    taken = re.findall(r"(?<![.\w])\w+", re.sub(r"(?m)^%.*|'.*'", "", code)) + _KEYWORDS.split()
+    """The function must not hide one that its own code calls. A variable may share its name."""
+    code = re.sub(r"(?m)^%.*|'.*'", "", code)
+    variables = re.findall(r"(\w+) = ", code)
+    taken = {*re.findall(r"(?<![.\w])\w+", code), *_KEYWORDS.split()} - {*variables}
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name) or name in taken:
         raise ValueError(
             f"MATLAB calls a function by its file's name, and {name!r} will not do. Use a letter "

@@ -12,12 +12,9 @@ from bpxp.formats.export.plan import UNKNOWN, Group, Plan, Transform
 
 MAX_BYTES = 2 * 10**9  # protobuf's limit is 2 GiB
 
+_SAME_NAME = "add abs sqrt exp log tanh sin cos floor ceil pow less greater equal not"
 _OPERATORS = {
-    **{
-        name: name.title()
-        for name in ["add", "abs", "sqrt", "exp", "log", "tanh", "sin", "floor", "ceil", "pow"]
-    },
-    **{name: name.title() for name in ["cos", "less", "greater", "equal", "not"]},
+    **{name: name.title() for name in _SAME_NAME.split()},
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
@@ -76,7 +73,7 @@ class _Graph:
         if not plan.categories:
             return "x"
         parts = ["x"] * bool(numeric)
-        for i, texts in enumerate(plan.categories.values()):
+        for i, texts in enumerate(plan.category_texts().values()):
             codes = {text: float(code) for code, text in enumerate(texts)} | {"": np.nan}
             encoded = self.add(
                 "LabelEncoder",
@@ -106,9 +103,8 @@ def write(plan: Plan) -> bytes:
     outputs = [info(first, graph.real, ["rows", len(plan.outputs)])]
     if plan.classes:
         labels = np.array(plan.classes)
-        labels = (
-            labels if labels.dtype.kind in "bif" else np.array(list(map(str, plan.classes)), object)
-        )
+        if labels.dtype.kind not in "bif":
+            labels = np.array(list(map(str, plan.classes)), object)
         best = graph.add("ArgMax", first, axis=1, keepdims=0)
         graph.add("Gather", graph.constant(labels, "classes", labels.dtype), best, output="label")
         outputs.append(info("label", helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]))

@@ -71,10 +71,22 @@ class Plan:
     classes: list[Any] | None  # if any, there is an output for each
 
     @property
-    def categories(self) -> dict[int, list[str]]:
-        """The texts of each column that has categories, by its position."""
+    def categories(self) -> dict[int, list[Any]]:
+        """Those of each column that has categories, by its position."""
         numbered = enumerate(self.columns)
-        return {i: list(map(str, c.categories)) for i, c in numbered if c.kind == "category"}
+        return {i: list(map(plain, c.categories)) for i, c in numbered if c.kind == "category"}
+
+    def category_texts(self) -> dict[int, list[str]]:
+        """The `categories`, for a format that knows them by their spelling alone."""
+        texts = {i: list(map(str, each)) for i, each in self.categories.items()}
+        for i, each in texts.items():
+            if len(set(each)) < len(each):
+                raise ValueError(
+                    f"Column {self.columns[i].name!r} holds {max(each, key=each.count)} both as "
+                    "text and not, and this format cannot tell the two apart. Fit with the column "
+                    "as text, or export to .py or .m."
+                )
+        return texts
 
     @property
     def width(self) -> int:

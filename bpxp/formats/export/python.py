@@ -5,7 +5,7 @@ from string import Template
 
 from bpxp.formats.export import text
 from bpxp.formats.export.formula import OPERATORS, Dialect, calls
-from bpxp.formats.export.plan import UNKNOWN, Plan, Transform, plain
+from bpxp.formats.export.plan import UNKNOWN, Plan, Transform
 
 _DIALECT = Dialect(
     OPERATORS | {"not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|"},
@@ -24,6 +24,7 @@ A blank is None or NaN. A date is a date, ISO text, or days since 1970.
 
 import numpy as np
 
+inf = np.inf
 INPUTS = $inputs
 OUTPUTS = $outputs
 CATEGORIES = $categories  # by the position of their column
@@ -41,11 +42,12 @@ $classify
 
 def _numbers(x):
     if hasattr(x, "keys") and all(name in x for name in INPUTS):
-        columns = [np.atleast_1d(x[name]) for name in INPUTS]
-    elif hasattr(x, "keys") and $named:
+        given = [x[name] for name in INPUTS]
+        columns = [np.atleast_1d(c if hasattr(c, "dtype") else np.array(c, object)) for c in given]
+    elif hasattr(x, "keys") and $named and not np.ndim(x) == len(INPUTS) == 1:
         raise ValueError(f"x lacks the columns {[name for name in INPUTS if name not in x]}.")
     else:
-        rows = np.asarray(x, object if CATEGORIES or DATES else float)
+        rows = np.asarray(x, None if hasattr(x, "shape") else object)
         rows = rows.reshape(-1, 1) if rows.ndim < 2 and len(INPUTS) == 1 else np.atleast_2d(rows)
         if rows.shape[1:] != (len(INPUTS),):
             raise ValueError(f"x has shape {rows.shape}; each row needs {len(INPUTS)} inputs.")
@@ -56,7 +58,12 @@ def _numbers(x):
 def _column(i, values):
     if i not in CATEGORIES and values.dtype.kind in "biuf":
         return values.astype(float)
+    if i not in CATEGORIES and values.dtype.kind == "m":
+        return values / np.timedelta64(1, "D")
     codes = {category: code for code, category in enumerate(CATEGORIES.get(i, ()))}
+
+    if i in DATES and values.dtype.kind == "M":
+        values = values.astype("datetime64[us]")
 
     def number(value):
         if value is None or repr(value) in ("''", "<NA>", "NaT") or value != value:
@@ -64,10 +71,12 @@ def _column(i, values):
         if i in CATEGORIES:
             return codes.get(value, codes.get(str(value), $unknown))
         if i in DATES and not isinstance(value, (int, float, np.number)):
+            if getattr(value, "tzinfo", None):
+                value = value.replace(tzinfo=None) - value.utcoffset()
             return (np.datetime64(value, "us") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
         return float(value)
 
-    return np.array([number(value) for value in values], float)
+    return np.array([number(value) for value in values.tolist()], float)
 
 
 def _table(numbers, dtype, shape):
@@ -115,7 +124,7 @@ def write(plan: Plan) -> bytes:
     filled = _SOURCE.substitute(
         inputs=repr(names),
         outputs=repr(plan.outputs),
-        categories=repr({i: list(map(plain, plan.columns[i].categories)) for i in plan.categories}),
+        categories=repr(plan.categories),
         dates=[i for i, column in enumerate(plan.columns) if column.kind == "date"],
         named=not all(re.fullmatch(r"x?\d+", name) for name in names),
         returns=returns,

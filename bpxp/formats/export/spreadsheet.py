@@ -115,6 +115,7 @@ class _Book:
 
 def write(plan: Plan) -> bytes:
     plan.limit(".xlsx", MAX_WEIGHTS)
+    plan.category_texts()  # formulas compare them as text
     book, names = _Book(plan), [str(column.name) for column in plan.columns]
     raw = book.cells(names, ["0"] * len(names))
     for cell, column, example in zip(raw, plan.columns, _example(plan), strict=True):
@@ -156,7 +157,7 @@ def _span(cells: list[str]) -> str:
 
 def _put(cell: Any, value: Any) -> Any:
     """Text stays text, even if it starts with =. What XML cannot hold is written _xHHHH_."""
-    value = plain(value)
+    value = str(value) if value in (np.inf, -np.inf) else plain(value)
     if not isinstance(value, str):
         cell.value = value
         return cell

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import bpxp
 from bpxp import checks
-from bpxp.backend import resolve
+from bpxp.backend import resolve, to_numpy
 from bpxp.formats.atomic import destination
+from bpxp.formats.export import SUFFIXES
 from bpxp.formats.model_file import container, tags
 from bpxp.formats.model_file.container import FilePath, ModelFileError
 from bpxp.formats.model_file.tree import Reader, Writer
@@ -24,12 +26,13 @@ def save(model: Any, path: FilePath, *, metadata: Any = None) -> None:
     atomically: a crash leaves the old one.
     """
     family = _family(model)
+    _check_path(path)
     write = Writer(tags.kinds(family))
     document = {
         "written_by": bpxp.__version__,
         "family": family,
         "class": type(model).__name__,
-        "metadata": json.dumps(metadata),  # as text, since Python's JSON may hold NaN
+        "metadata": json.dumps(metadata, default=_listed),  # as text, since it may hold NaN
         "model": write(model),
         "networks": [_outline(part) for part in write.seen if isinstance(part, Network)],
     }
@@ -81,13 +84,29 @@ class Checkpoint:
 
     def __init__(self, path: FilePath, every: int = 1) -> None:
         self.path, self.every = path, checks.whole("Checkpoint's every", every)
-        destination(path)  # a mistake should show now, and not after hours of training
+        _check_path(path)  # a mistake should show now, and not after hours of training
 
     def __call__(self, net: Network) -> None:
         run, history = net.learner.run, net.history
         last = not run or not history or net.epoch == run.last or history.stop is not None
         if last or net.epoch % self.every == 0:
             save(net, self.path)
+
+
+def _check_path(path: FilePath) -> None:
+    """Under another format's suffix it would mislead, and might replace the user's net.mat."""
+    if (suffix := Path(path).suffix.lower()) in (*SUFFIXES, ".mat"):
+        raise ValueError(
+            f"Cannot save to {Path(path).name!r}: a model file is not a {suffix} file. End its "
+            f"name in .bpxp, or use bpxp.export for {', '.join(SUFFIXES)}."
+        )
+    destination(path)
+
+
+def _listed(value: Any) -> Any:
+    if not hasattr(value, "dtype") or (array := to_numpy(value)).dtype.kind not in "biufU":
+        raise TypeError(f"metadata must be JSON, which cannot hold a {type(value).__name__}.")
+    return array.tolist()
 
 
 def _outline(net: Network) -> dict[str, Any]:

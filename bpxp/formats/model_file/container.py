@@ -34,9 +34,10 @@ def write(path: FilePath, document: dict[str, Any], arrays: Arrays) -> None:
 
 def read(path: FilePath, *, header_only: bool = False) -> tuple[dict[str, Any], Arrays]:
     """The document and the arrays. Safetensors holds each claimed size against the file's own."""
-    if not Path(path).is_file():
+    path = Path(path).expanduser()
+    if not path.is_file():
         raise FileNotFoundError(f"There is no model file at {path}.")
-    with open(path, "rb") as file:
+    with path.open("rb") as file:
         start = file.read(64)
     if b'"bpxp"' not in start:
         raise ModelFileError(

@@ -12,6 +12,7 @@ from bpxp.matlab.processing import Processing
 _ATTRIBUTES = {
     "hidden": "_hidden",
     "transfer": "_transfer",
+    "scales": "_scales",
     "random_state": "_stream",
     "flat_targets": "_flat",
     "record": "record_",
