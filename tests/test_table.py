@@ -78,7 +78,10 @@ def test_variants_equal_the_clean_table(read, content):
         ("朱镕基", "gbk"),
         ("T °C", "cp1252"),
         ("✅", "utf-8"),
-        ("Омская цена", "cp1251"),
+        ("Δt", "utf-8"),
+        ("Größe", "cp1252"),
+        ("Concentração", "cp1252"),
+        ("面积㎡", "gbk"),
     ],
 )
 def test_one_word_among_numbers_keeps_its_spelling(read, name, encoding):
@@ -252,7 +255,7 @@ def test_a_one_row_file_gets_the_types_of_another(read):
 def test_what_the_csv_module_writes_comes_back_exactly(read, rows, sep):
     file = io.StringIO()
     csv.writer(file, delimiter=sep).writerows([("f", "i", "s"), *rows])
-    frame = read(file.getvalue(), decimal=".")
+    frame = read(file.getvalue(), decimal=".", numbers=["f", "i"], footer=0)
     assert list(frame.itertuples(index=False, name=None)) == rows
     assert np.array_equal(source_rows(frame), np.arange(len(rows)) + 2)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bpxp.formats.table.asides import without_asides, without_bare_total
 from bpxp.formats.table.bulk import read_bulk
 from bpxp.formats.table.columns import Kinds, convert_all
 from bpxp.formats.table.layout import find_table
@@ -41,6 +42,7 @@ def read_table(
     text: str | Iterable[str] = (),
     numbers: str | Iterable[str] = (),
     types: Mapping[str, str | Sequence[str]] | None = None,
+    strict: bool = True,
 ) -> pd.DataFrame:
     """Read a table into columns of numbers, booleans, dates and text, one row for each sample.
 
@@ -55,13 +57,16 @@ def read_table(
     variables : the variables of a .mat file. A matrix P gives columns P1, P2, ...
     header : the row of column names, from 1 as a spreadsheet counts; 0 if there is none.
     first_row : the row where the data start.
-    footer : how many rows at the end, not counting empty ones, are not data.
+    footer : how many rows at the end, not counting empty ones, are not data. With 0, totals
+        and statistics are kept wherever they stand.
     transpose : whether samples are in columns.
     date_order : "dmy" or "mdy", for dates such as 01/02/2024.
     blanks : more words that mean a missing value.
     text : columns to keep as they are written, less surrounding spaces.
-    numbers : columns to read as numbers, leading zeros or not.
+    numbers : columns to read as numbers, despite leading zeros or a -999.
     types : `column_types` of another table, to read this one alike. It may name absent columns.
+    strict : if False, a column with a cell that does not fit is kept as text, and
+        ``frame.attrs["faults"]`` has the error's message under its name.
     """
     path = Path(path).expanduser()
     suffix, variables = path.suffix.lower(), _names(variables)
@@ -80,7 +85,8 @@ def read_table(
     if not path.stat().st_size:
         raise ValueError(f"{path.name} is empty; save or export it again.")
 
-    reading, attrs = Reading(decimal, date_order, _names(blanks)), {}
+    reading = Reading(decimal, date_order, _names(blanks))
+    attrs: dict[str, object] = {}
     declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
     kinds = Kinds(declared, types or {})
 
@@ -100,10 +106,16 @@ def read_table(
         data = load(path)
         bulk = read_bulk(data, from_text, kinds, reading)
         table, reading = bulk or (from_text(data[:], reading), reading)
+    if is_grid:
+        table = without_asides(table, footer != 0, reading)
     if not table.num_rows:
         raise ValueError(f"{path.name} has no rows of data; save it again with its values.")
 
-    frame = convert_all(table, kinds, reading)
+    frame, faults = convert_all(table, kinds, strict, reading)
+    if is_grid and footer != 0:
+        frame = without_bare_total(frame, reading)
+    if not strict:
+        attrs["faults"] = faults
     # Runs of row numbers, in a string: pandas copies and compares attrs at every operation.
     starts = np.flatnonzero(np.diff(reading.rows, prepend=-1) != 1)
     runs = zip(reading.rows[starts], np.diff(starts, append=len(frame)), strict=True)

@@ -15,6 +15,7 @@ from bpxp.formats.table.reading import (
     DATE,
     DIGITS,
     NUMBER,
+    SPREAD,
     UNIT,
     WEAK_BLANKS,
     Reading,
@@ -22,9 +23,13 @@ from bpxp.formats.table.reading import (
 
 Kind = str | Sequence[str] | None  # a type's name, a list of categories, or still to be found
 TEXT = pd.ArrowDtype(pa.string())
-AMOUNT = rf"{NUMBER} {UNIT}|\(?[-−]?{CURRENCY}? ?{NUMBER}[-)%€]?|(?i:[-+]?inf(?:inity)?)"
+AMOUNT = (
+    rf"{NUMBER}(?:{SPREAD})?(?: {UNIT})?|\(?[-−]?{CURRENCY}? ?{NUMBER}[-)%€]?|"
+    r"(?i:[-+]?inf(?:inity)?)"
+)
 SIGNS = {  # (5) and 5- are -5; a currency goes behind, like any unit
     "−": "-",
+    SPREAD: "",
     r"^\((.*)\)$": r"-\1",
     r"^(.*\d)-$": r"-\1",
     f"^(-?)({CURRENCY}) ?(.*)": r"\1\3\2",
@@ -103,8 +108,8 @@ class Cells:
             self.refuse(wrong, f"is not {what}; {remedy}")
 
     def are_codes(self) -> bool:
-        """Whether these are IDs such as 007."""
-        padded = self.matching(r"0\d+")
+        """Whether these are IDs such as 007, or have more digits than a float holds."""
+        padded = self.matching(r"0\d+|\d{17,}")
         return bool(padded.any()) and (
             bool(self.matching(r"\d+")[~self.blank].all()) or self.mostly(padded)
         )
@@ -129,6 +134,8 @@ class Cells:
         cells = _replace(cells, {"[dD]": "e", rf"[^-+\deE{mark}]": "", ",": "."}).mask(self.blank)
         values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
         self.require(np.isfinite(values), "a finite number")
+        if self.matching(f".*{SPREAD}.*").any():
+            self.note("what follows ± is left out")
         if unit:
             self.note(f"numbers are in {unit}" + ", so 50% is 0.5" * (unit == "%"))
         return tidy(values / (100 if unit == "%" else 1), self.reading)[self.codes]

@@ -17,6 +17,8 @@ from bpxp.formats.table.reading import DATE, NUMBER, UNIT, Reading, fold
 TIME = pa.timestamp("us")
 USUAL_BLANKS = ["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]
 
+MISSING_CODES = (-999, -999.25, -999.9, -9999, -9999.9, -99999)
+
 
 class Kinds(NamedTuple):
     """The types that the caller asks for."""
@@ -35,15 +37,26 @@ class Kinds(NamedTuple):
         return [kinds.get(name) for name in names]
 
 
-def convert_all(table: pa.Table, kinds: Kinds, reading: Reading) -> pd.DataFrame:
-    names = table.column_names
-    pairs = zip(names, kinds.of(names), strict=True)
-    columns = {name: _convert(name, table[name], kind, reading) for name, kind in pairs}
-    return pd.DataFrame(columns, copy=False)
+def convert_all(
+    table: pa.Table, kinds: Kinds, strict: bool, reading: Reading
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The typed columns and, unless `strict`, what is wrong with each that had to stay text."""
+    names, columns, faults = table.column_names, {}, {}
+    for name, kind in zip(names, kinds.of(names), strict=True):
+        try:
+            columns[name] = _convert(name, table[name], kind, reading)
+            if kind is None:
+                _refuse_codes(name, columns[name], reading)
+        except ValueError as error:
+            if strict:
+                raise
+            columns[name], faults[name] = _convert(name, table[name], "text", reading), str(error)
+    return pd.DataFrame(columns, copy=False), faults
 
 
 def _convert(name: str, column: pa.ChunkedArray, kind: Kind, reading: Reading) -> Any:
-    if not _is_stored(column.type, kind):
+    gappy = column.type == pa.int64() and column.null_count  # so it would become floats
+    if not _is_stored(column.type, kind) or (gappy and (pc.max(column).as_py() or 0) >= 10**16):
         try:
             column = column.cast(pa.string()).fill_null("")
         except pa.ArrowException:
@@ -69,13 +82,24 @@ def _convert(name: str, column: pa.ChunkedArray, kind: Kind, reading: Reading) -
         return values
     cells = Cells(name, column, kind, reading)
     if kind is None and cells.are_codes():
-        cells.note("leading zeros make the values text")
+        cells.note("the digits are IDs, so they stay text")
         return cells.words()
     parsers = {"number": cells.numbers, "date": cells.dates, "boolean": cells.booleans}
     for attempt, parse in parsers.items():
         if kind in (None, attempt) and (parsed := parse()) is not None:
             return parsed
     return cells.words()
+
+
+def _refuse_codes(name: str, values: Any, reading: Reading) -> None:
+    """Instruments write -999 for no value. It is no measurement if the others are far above."""
+    if values.dtype.kind not in "if" or (code := np.fmin.reduce(values)) not in MISSING_CODES:
+        return
+    if (others := values[values > code]).size and others.min() > code / 10:
+        raise ValueError(
+            f"{code:g} in {reading.axis} {reading.rows[values == code][0]}, column {name!r}, may "
+            f"mean no value; give blanks='{code:g}' if so, or else numbers={name!r}."
+        )
 
 
 def _is_stored(stored: pa.DataType, kind: Kind) -> bool:
@@ -105,6 +129,8 @@ def _cast(cells: pa.ChunkedArray, target: pa.DataType, reading: Reading) -> pa.C
     cells = _without(cells, USUAL_BLANKS, reading)
     if target != TIME and pc.any(_padded(cells)).as_py():
         return None
+    if (target == pa.float64() or cells.null_count) and pc.any(_long(cells)).as_py():
+        return None
     if target == pa.float64() and reading.likely_decimal != ".":
         cells = pc.replace_substring(cells, ".", "!")  # it may separate thousands, so fail
         if reading.likely_decimal == ",":
@@ -118,6 +144,11 @@ def _cast(cells: pa.ChunkedArray, target: pa.DataType, reading: Reading) -> pa.C
 def _padded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     zeros = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
     return pc.ascii_is_alnum(cells.filter(zeros))
+
+
+def _long(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole numbers that a float would round."""
+    return pc.ascii_is_decimal(cells.filter(pc.greater(pc.binary_length(cells), 16)))
 
 
 def _without(cells: pa.ChunkedArray, blanks: list[str], reading: Reading) -> pa.ChunkedArray:

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bpxp.formats.table.asides import TOTALS
 from bpxp.formats.table.reading import (
     BLANKS,
     CURRENCY,
     DATE,
     NUMBER,
+    SPREAD,
     WEAK_BLANKS,
     Reading,
     clean_names,
@@ -21,12 +23,11 @@ from bpxp.formats.table.reading import (
 LOOK = 120  # rows examined for the header
 EMPTY, BLANK, VALUE, WORD = range(4)
 IS_VALUE = re.compile(
-    rf"\(?-?{CURRENCY}?{NUMBER}(?:[-%)]| [^\d\s]{{1,5}})?|{DATE}|true|false", re.I
+    rf"\(?-?{CURRENCY}?{NUMBER}(?:{SPREAD}|[-%)]| [^\d\s]{{1,5}})?|{DATE}|true|false", re.I
 )
 IS_UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%/$€£¥].*|[kmcμn]?(?:[mgsnvawjl]|pa|hz)[23]?|k|h|min|bar|rpm"
 )
-IS_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average|合计|总计|平均值?):?")
 IS_REMARK = re.compile(r"[#*]+ |```|(source|notes?|注|备注|数据来源) ?:")
 
 
@@ -76,9 +77,9 @@ def find_table(
     else:
         names = [column[top].as_py() for column in grid]
         notes.append(f"The names are in {axis} {rows[top]}.")
-    if above := [str(rows[i]) for i in range(start) if i != top]:
-        listed = ", ".join(above if len(above) < 9 else [above[0], "...", above[-1]])
-        notes.append(f"Left out {axis}{'s' * (len(above) > 1)} {listed}, above the data.")
+        reading.units = list(cells[top + 1 : start].flat)
+    if above := [i for i in range(start) if i != top]:
+        reading.leave_out(rows[above], "above the data")
     if below := len(grid) - stop:
         label = next(cell for column in grid if (cell := column[stop].as_py()))
         notes.append(f"Left out {below} {axis}{'s' * (below > 1)} below the data, from {label!r}.")
@@ -205,14 +206,9 @@ def _count_footer(grid: pa.Table, rows: np.ndarray, numeric: np.ndarray, reading
     for count in range(n):
         row, kind = cells[-1 - count], kinds[-1 - count]
         j = int((kind != EMPTY).argmax())
-        total = bool(IS_TOTAL.fullmatch(row[j])) and (kind == VALUE).any()
+        total = row[j].rstrip(":") in TOTALS and (kind == VALUE).any()
         if total and not numeric[j]:  # it may be one of the column's categories
             total = pc.sum(pc.equal(grid[j], grid[j][len(grid) - 1 - count])).as_py() == 1
-            if total and row[j] in ("mean", "average") and EMPTY not in kind:
-                raise ValueError(
-                    f"{row[j].title()!r} in {reading.axis} {rows[-1 - count]} may be a summary or "
-                    f"a category; give footer={count + 1} to leave it out, or footer={count}."
-                )
         alone = (kind != EMPTY).sum() == 1 and kind[j] == WORD and j == 0 and numeric.any()
         apart = rows[-1 - count] - rows[-2 - count] > 1
         remark = VALUE not in kind and kind[j] == WORD and IS_REMARK.match(row[j])

@@ -20,6 +20,7 @@ DIGITS = {
     ",": r"(?:(?:\d+|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?|,\d+)(?:[eE][-+]?\d+|[dD][-+]\d+)?",
 }
 NUMBER = rf"[-+−]?(?:{DIGITS['.']}|{DIGITS[',']})"
+SPREAD = r" ?± ?[\d.,]+"
 CURRENCY = "[$€£¥₹]"
 UNIT = r"[^-+\d\s.,:;/_()][^\d\s]{0,7}[23]?"
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -42,6 +43,7 @@ class Reading:
     likely_decimal: str | None = "."  # None when the file gives no clue
     rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # each row's number in the file
     axis: str = "row"  # what those numbers count
+    units: list[str] = field(default_factory=list)  # the cells between the names and the data
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -50,6 +52,10 @@ class Reading:
         if self.date_order not in (None, "dmy", "mdy"):
             raise ValueError(f"date_order={self.date_order!r} is unknown; give 'dmy' or 'mdy'.")
         self.blanks = [fold(word) for word in self.blanks]
+
+    def leave_out(self, rows: np.ndarray, why: str) -> None:
+        listed = ", ".join(map(str, rows if len(rows) < 9 else [*rows[:3], "...", rows[-1]]))
+        self.notes.append(f"Left out {self.axis}{'s' * (len(rows) > 1)} {listed}, {why}.")
 
     def find_decimal(self, cells: Iterable[str]) -> None:
         """Take the decimal mark that more of the cells need."""

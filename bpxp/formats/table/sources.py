@@ -31,7 +31,7 @@ DECOMPRESS: dict[str, Any] = {
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
-ENCODINGS = ["utf_32", "utf_16", "gb2312", "cp1252", "gb18030", "cp1251"]
+ENCODINGS = ["utf_32", "utf_16", "cp1252"]
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 
@@ -74,15 +74,16 @@ def _decode(data: bytes, encoding: str | None, reading: Reading) -> str:
     except (LookupError, UnicodeError) as error:
         if encoding:
             raise ValueError(f"encoding={encoding!r} fails ({error}); give another.") from error
-    # A table has too few words to tell its language, so take the commonest encoding that fits.
-    western = not re.search(rb"[\x80-\xff]{3}", data[:100_000])  # accents come singly
-    usual = [name for name in ENCODINGS if western or name != "cp1252"]
-    fits = charset_normalizer.from_bytes(data, cp_isolation=usual)
-    for encoding in usual:
-        if any(encoding in match.could_be_from_charset for match in fits):
-            reading.notes.append(f"The encoding seems to be {encoding}.")
-            return _decode(data, encoding, reading)
-    raise ValueError("The file is not text in a usual encoding; name one with encoding=.")
+    # In GBK, the °C of a Western file is a letter too. Only Chinese has long runs of such bytes.
+    chinese = "gb18030" if re.search(rb"[\x80-\xff]{3}", data) else "gb2312"
+    found = charset_normalizer.from_bytes(data, cp_isolation=[*ENCODINGS, chinese]).best()
+    if found is None:
+        raise ValueError("The file is not text in a usual encoding; name one with encoding=.")
+    reading.encoding = found.encoding
+    reading.notes.append(
+        f"The encoding seems to be {found.encoding}; if words look wrong, name another."
+    )
+    return str(found)
 
 
 def _fields(line: str, sep: str) -> list[str]:
@@ -121,7 +122,9 @@ def _split(text: str, sep: str, width: int) -> pa.Table:
         lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
         if '"' in text:
             return _grid([_fields(line, sep) for line in lines.to_pylist()])
-        return _grid(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)))
+        top = pa.array(_top_rows(lines[:200].to_pylist(), width), pa.list_(lines.type))
+        rest = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines[200:]))
+        return _grid(pa.concat_arrays([top, rest]))
     if '"' in text and f'{sep} "' in text:
         return _grid(list(csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True)))
     odd: dict[int, list[str]] = {}
@@ -155,6 +158,20 @@ def _split(text: str, sep: str, width: int) -> pa.Table:
     return grid
 
 
+def _top_rows(lines: list[str], width: int) -> list[list[str]]:
+    """Split at spaces, but not within names such as Time (s) on the line above the numbers."""
+    rows = [re.split(r"[ \t]+", line.strip()) for line in lines]
+    full = [i for i, row in enumerate(rows) if len(row) == width]
+    first = next((i for i in full if any(re.fullmatch(NUMBER, cell) for cell in rows[i])), 0)
+    above = [i for i in range(first) if re.search(r"\w", lines[i])]
+    if above and above[-1] not in full:
+        header = lines[above[-1]].strip().lstrip("#% ")
+        for gap in r"\s{2,}|\t", r"\s+(?![\s(\[])":
+            if len(names := re.split(gap, header)) == width:
+                rows[above[-1]] = names
+    return rows
+
+
 def _grid(rows: list[list[str]] | pa.Array) -> pa.Table:
     lists = pa.array(rows, pa.list_(pa.string())) if isinstance(rows, list) else rows
     offsets, cells = lists.offsets.to_numpy(), lists.values
@@ -177,9 +194,7 @@ def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.T
                 raise ValueError(f"{path.name} has no sheet {sheet!r}; choose one of {names}.")
         best = (-1, "", [[""]])
         for name in candidates:
-            rows = workbook.book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
+            rows = _sheet_rows(workbook.book, name, merges=path.suffix.lower() != ".ods")
             size = sum(cell != "" for row in rows[:100] for cell in row)
             if size > 3 * best[0] and best[0] < 50:
                 best = (size, name, rows)
@@ -197,6 +212,17 @@ def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.T
         return str(cell)
 
     return _grid([[spell(cell) for cell in row] for row in rows])
+
+
+def _sheet_rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
+    """The cells. One that is merged down a column stands in each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left == right < len(row) and set(row) != {""}:
+                row[left] = rows[top][left]
+    return rows
 
 
 def read_parquet(path: Path, reading: Reading) -> pa.Table:
