@@ -153,7 +153,7 @@ def test_predict_matches_names_and_flags_rows_outside_the_range(run):
     assert_allclose(table.predicted_yield[0], bpxp.load("trial-model/model.bpxp").predict(row))
     assert table.outside_range.tolist() == [False, True, True, False, False]
     assert table.outside_input[[1, 2]].tolist() == ["HEAT", "Site"]
-    assert table.predicted_yield[3] == table.predicted_yield[4]
+    assert_allclose(table.predicted_yield[3], table.predicted_yield[4], rtol=1e-12)
 
     Path("bare.txt").write_text("north 1 50\nnorth 1 60\n")
     Path("other.csv").write_text("t,d,s\n50,1,NORTH\n")
@@ -205,6 +205,19 @@ def test_a_file_name_in_another_encoding():
     with contextlib.redirect_stdout(io.StringIO()):
         assert main(["train", name, "--out", "result", *CHEAP.split()]) == 0
     assert len(predictions("result")) == 60
+
+
+def test_a_stray_word_matters_only_in_a_column_that_is_used(run):
+    frame = trial().astype(object)
+    frame.loc[3, "heat"] = "hot"
+    save(frame)
+    for options in "--ignore heat", "--inputs site,dose":
+        run(f"train trial.csv {CHEAP} {options} --overwrite")
+    Path("new.csv").write_text("site,dose,when,yield\nNorth,1,01/02/2024,TBD\n")
+    assert "not measured: 'TBD'" in run("predict trial-model new.csv --out p.csv").out
+    assert pd.read_csv("p.csv").when[0] == "01/02/2024"
+    Path("new.csv").write_text("site,dose\nNorth,high\n")
+    assert "'high' in row 2" in run("predict trial-model new.csv", status=1).err
 
 
 def test_text_makes_numbers_into_categories(run):

@@ -54,6 +54,11 @@ def test_classes_are_told_from_quantities(name, values, classify):
         ("PatientID", np.arange(N)[::-1] * 37 + 1000, False),
         ("学号", np.arange(N) + 2024001, False),
         ("name", [f"sample {i}" for i in range(N)], False),
+        ("Run", np.arange(N) * 7 % N + 1, False),
+        ("PatientNo", np.arange(N) * 3 + 100, False),
+        ("Notes", ["redo", None, "cracked"] * (N // 3), False),
+        ("Reynolds No", np.arange(N) * 300 + 100, True),
+        ("Day", range(1, N + 1), True),
         ("batch", [4] * N, False),
         ("later", [np.nan] * N, False),
         ("year", range(1990, 1990 + N), True),
@@ -100,6 +105,11 @@ def test_the_target_is_the_last_column_with_values():
     assert asked(columns).targets == ["y"]
     assert asked(columns, ignore=["Y"]).targets == ["a,b"]
     assert asked(columns, target=["a,b", "x"]).targets == ["a,b", "x"]
+
+
+def test_ids_and_remarks_at_the_end_are_not_the_target():
+    asides = {"SampleID": np.arange(N) * 3, "Comments": ["redo", "fine"] * (N // 2)}
+    assert asked({"x": NOISE[0], "y": NOISE[1], **asides}).targets == ["y"]
 
 
 def test_a_column_left_blank_at_the_end_is_suggested():

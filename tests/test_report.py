@@ -142,3 +142,18 @@ def test_a_classification_page_shows_every_label():
     page = Page(table(60)[0], pd.DataFrame({"grade": labels * 20}), classify=True)
     assert page.titles()[:2] == ["Confusion matrix", "ROC curves"]
     assert all(sum(label in text for text in page.texts["text"]) == 3 for label in labels)
+
+
+def test_replicates_stay_on_one_side_of_a_split():
+    x, y = pd.DataFrame({"x": np.arange(60) // 3 + 0.5}), pd.DataFrame({"y": np.arange(60.0)})
+    for learn, held in plan_test(x, y, False, x, 0).splits:
+        assert set(x.x[learn]).isdisjoint(x.x[held])
+
+
+def test_a_forecast_learns_nothing_from_its_own_date():
+    x = pd.DataFrame({"day": pd.date_range("2024", periods=13).repeat(7)[::-1]})
+    y = pd.DataFrame({"y": np.arange(91.0)})
+    trial = plan_test(x, y, False, x, 0, time_order=True)
+    assert [x.day[a].max() < x.day[b].min() for a, b in trial.splits] == [True] * 5
+    assert not trial.caution
+    assert "--time-order" in plan_test(x, y, False, x, 0).caution

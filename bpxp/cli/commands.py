@@ -16,7 +16,7 @@ READING = {
     "sheet": (str, "A workbook's sheet, by name or number."),
     "header": (int, "The row of column names; 0 if there is none."),
     "first_row": (int, "The row where the data start."),
-    "footer": (int, "How many last rows are not data."),
+    "footer": (int, "How many last rows are not data; 0 keeps totals too."),
     "transpose": (bool, "Whether samples are in columns."),
     "encoding": (str, "Such as gbk or cp932."),
     "separator": (str, "One character, tab or space."),
@@ -24,7 +24,7 @@ READING = {
     "date_order": (str, "dmy or mdy."),
     "blanks": (list[str], "A word or code that means no value, such as -999."),
     "text": (list[str], "A column that holds categories, though they look like numbers."),
-    "numbers": (list[str], "A column that holds numbers, despite leading zeros."),
+    "numbers": (list[str], "A column that holds numbers, despite leading zeros or -999."),
     "variables": (list[str], "A variable of a .mat file to read."),
 }
 
@@ -33,15 +33,17 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a command's `**reading` into an option for each keyword of `read_table`."""
     *own, _ = inspect.signature(command).parameters.values()
     for name, (kind, text) in READING.items():
-        hint = Annotated[kind | None, Option(help=text, rich_help_panel="Reading the file")]  # type: ignore
+        metavar = "NAME" if kind == list[str] else None
+        option = Option(help=text, metavar=metavar, rich_help_panel="Reading the file")
+        hint = Annotated[kind | None, option]  # type: ignore
         command.__annotations__[name] = hint
         own.append(inspect.Parameter(name, _.KEYWORD_ONLY, default=None, annotation=hint))
     command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
     return command
 
 
-def _columns(text: str) -> Any:
-    return Option(help=text, metavar="NAMES", rich_help_panel="What to learn")
+def _columns(text: str, panel: str | None = "What to learn") -> Any:
+    return Option(help=text, metavar="NAMES", rich_help_panel=panel)
 
 
 def _training(text: str, *names: str, **limits: Any) -> Any:
@@ -85,7 +87,7 @@ def train(
     ] = None,
     epochs: Annotated[int | None, _training("The most epochs to train.", min=1)] = None,
     networks: Annotated[int | None, _training("How many networks to average.", min=1)] = None,
-    seed: Annotated[int, _training("Fixes the weights and the folds.", min=0)] = 0,
+    seed: Annotated[int, _training("Fixes the weights and the folds.", min=0, max=2**32 - 1)] = 0,
     folds: Annotated[int | None, _training("Folds to test on; 1 holds out a fifth.", min=1)] = None,
     time_order: Annotated[
         bool | None, _training("Test on later rows, having learnt from earlier.", "--time-order")
@@ -112,9 +114,11 @@ def predict(
     overwrite: Overwrite = False,
     backend: Backend = None,
     inputs: Annotated[
-        Names, Option(help="The model's inputs in order, if they have other names here.")
+        Names, _columns("The model's inputs in order, if they have other names here.", None)
     ] = None,
-    target: Annotated[Names, Option(help="The true values, if they have other names here.")] = None,
+    target: Annotated[
+        Names, _columns("The true values, if they have other names here.", None)
+    ] = None,
     coverage: Annotated[
         float | None, Option(help="The share of true values in the intervals; 0.9 if left out.")
     ] = None,

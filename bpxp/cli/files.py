@@ -30,7 +30,7 @@ def read(
     given = {name: value for name, value in reading.items() if value is not None}
     if file.suffix.lower() == ".mat":
         given["variables"] = _split(given.get("variables", ())) or _variables(file, inputs, target)
-    frame = read_table(file, **given)
+    frame = read_table(file, strict=False, **given)
     *others, last = list(frame.attrs.get("variables", {}).values()) or [[]]
     frame.attrs["targets"] = last if others else []
     if target_file is None:
@@ -55,6 +55,14 @@ def read(
         "notes": frame.attrs["notes"] + notes,
     }
     return both
+
+
+def require_sound(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    """Refuse a cell that does not fit its column, but only in the columns that are needed."""
+    faults = frame.attrs.get("faults", {})
+    for name in names:
+        if name in faults:
+            raise ValueError(faults[name])
 
 
 def _split(names: Iterable[str]) -> list[str]:

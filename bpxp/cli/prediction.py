@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bpxp.cli import files
-from bpxp.cli.console import count, listed, say
+from bpxp.cli.console import count, explain, listed, say
 from bpxp.cli.models import Saved
 from bpxp.cli.question import answers, spelled
 from bpxp.formats.atomic import write_atomically
@@ -46,6 +46,7 @@ def predict(
         frame = read({here[name]: kind for name, kind in types.items() if name in here})
         notes.append(f"The inputs are, in order, {listed(names)}.")
     notes += frame.attrs["notes"]
+    files.require_sound(frame, names)
     x = frame[names]
     for name, column in zip(names, columns, strict=True):
         if column.kind == "number" and x[name].dtype.kind in "OM":
@@ -58,7 +59,9 @@ def predict(
         notes.append(f"An input is blank in {count(gaps, 'row')}.")
     truth = files.find(frame, target) or frame.attrs["targets"]
     truth = truth or [here.get(name, "") for name in saved.targets]
-    if all(truth):
+    if faults := [frame.attrs["faults"][name] for name in truth if name in frame.attrs["faults"]]:
+        notes.append(f"The error is not measured: {explain(ValueError(faults[0]))}")
+    elif all(truth):
         notes += _errors(saved, frame[truth], added)
     content = files.as_csv(files.beside(frame, added))
     if out:

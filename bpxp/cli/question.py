@@ -8,13 +8,22 @@ import numpy as np
 import pandas as pd
 
 from bpxp.cli.console import count, listed, typed
-from bpxp.cli.files import find
+from bpxp.cli.files import find, require_sound
 
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
+_COUNTED = "row|run|sample|serial|case|patient|subject|specimen|participant|record|trial"
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|idx|uuid)|^(index|no\.?|nr\.?|#|row|column1|unnamed: 0)|"
-    r"(row|run|sample|serial|case)[ _]?(no\.?|num|number))$|[a-z](Id|ID)$|[编序组学]号$"
+    r"(?i:(^|[^a-z])(id|idx|uuid|code)|#|nummer|^(index|no\.?|nr\.?|column1|unnamed: 0)|"
+    rf"(^|^file_)({_COUNTED})|({_COUNTED})[ _]?(no\.?|nr\.?|num|number|order))$"
+    r"|[a-z](Id|ID)$|[编序组学番工样]号$"
+)
+_REMARKS_NAME = re.compile(
+    r"(?i)(notes?|comments?|remarks?|bemerkung(en)?|kommentar|remarques?|备注|備考|说明)"
+)
+_TIME_NAME = re.compile(
+    r"(?i)(((?-i:x)|t|time|age|(second|minute|hour|day|week|month|year|cycle)s?)(?![a-z])|"
+    r"时间|天数|時間)"
 )
 _CLASS_NAME = re.compile(r"(?i)(^|[^a-z])(class|label|category|type|species)$|(类[别型]?|标签)$")
 
@@ -42,9 +51,11 @@ def ask(
         raise ValueError(f"{twice.pop()!r} is given two roles; name it in only one option.")
     taken = {*chosen, *ignored, *kept}
     spare = [name for name in frame if name not in taken and frame[name].notna().any()]
-    targets = targets or [name for name in frame.attrs["targets"] if name in spare] or spare[-1:]
+    likely = [name for name in spare if not _is_aside(frame[name])] or spare
+    targets = targets or [name for name in frame.attrs["targets"] if name in spare] or likely[-1:]
     if not targets:
         raise ValueError("No column is left to predict; name one with --target.")
+    require_sound(frame, targets + kept + (chosen or spare))
     classify, reason = _task(frame[targets].dropna(), task)
     y = answers(frame[targets], classify)
 
@@ -79,7 +90,7 @@ def ask(
     for why in dict.fromkeys(reasons.values()):
         names = listed(name for name in reasons if reasons[name] == why)
         decisions.append(
-            ("Left out", f"{names} ({why})", "--keep" * (why in ("row numbers", "IDs")))
+            ("Left out", f"{names} ({why})", "--keep" * (why in ("row numbers", "IDs", "remarks")))
         )
     if gaps := int(frame[used].isna().any(axis=1).sum()):
         decisions.append(("Blanks", f"{count(gaps, 'row')} with a blank input, still used", ""))
@@ -157,17 +168,29 @@ def _useless(column: pd.Series, known: pd.Index, is_first: bool) -> str:
     if values.empty or column[known].nunique(dropna=False) == 1:
         return "no values" if values.empty else "always the same"
     if column.dtype.kind == "O":
+        if _is_aside(column):
+            return "remarks" if _REMARKS_NAME.fullmatch(name) else "IDs"
         distinct = values.nunique() / len(values)
         if distinct == 1 < len(values) or (distinct > 0.9 and len(values) > 20):
             return "text that hardly repeats"
-    elif _is_whole(values):
+    elif _is_whole(values) and not _TIME_NAME.match(name):
         steps = np.diff(values)
         counts = values.min() in (0, 1) and (steps > 0).all() and np.median(steps) == 1
         if counts and (is_first or _ID_NAME.search(name) or (steps == 1).all()):
             return "row numbers"
-        if name != "column1" and _ID_NAME.search(name) and values.is_unique:
+        if _is_aside(values):
             return "IDs"
     return ""
+
+
+def _is_aside(column: pd.Series) -> bool:
+    """Whether both the name and the values are those of IDs or of remarks."""
+    values, name = column.dropna(), str(column.name)
+    is_text = column.dtype.kind == "O"
+    if is_text and _REMARKS_NAME.fullmatch(name):
+        return True
+    named = name != "column1" and bool(_ID_NAME.search(name))
+    return named and (is_text or _is_whole(values)) and values.is_unique
 
 
 def _other_target(frame: pd.DataFrame, targets: list[str]) -> str:

@@ -48,6 +48,8 @@ def train(
     say("\n  ".join([f"Read {read} from {file}.", *frame.attrs["notes"]]) + "\n")
 
     question = ask(frame, **asked)
+    if testing.get("time_order"):  # any column may hold the dates
+        files.require_sound(frame, frame.columns.drop(files.find(frame, asked["ignore"])))
     x, y = question.x.loc[question.y.index], question.y
     test = plan_test(x, y, question.classify, frame.loc[y.index], **testing)
     decisions = [*question.decisions, ("Test", test.method, "--folds, --time-order")]

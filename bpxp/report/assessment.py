@@ -23,6 +23,7 @@ class Trial(NamedTuple):
 
     splits: list[tuple[np.ndarray, np.ndarray]]  # positions to learn from, and to predict
     method: str
+    caution: str = ""
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Assessment:
     linear: np.ndarray
     classes: np.ndarray | None
     method: str
+    caution: str = ""
 
     @property
     def errors(self) -> np.ndarray:
@@ -50,11 +52,17 @@ def plan_test(
     time_order: bool | None = None,
 ) -> Trial:
     """Split the rows. `whole` has all their columns, of which the first dates give the time."""
-    rows = pd.concat([x, y], axis=1, ignore_index=True)
-    # A copy of a row would give its answer away. Among a few levels, equal rows are no copies.
-    copies = (rows.nunique() > 10).any() and not time_order
-    group = pd.factorize(pd.util.hash_pandas_object(rows, index=False) if copies else x.index)[0]
-    n = group.max() + 1
+    dates = whole.select_dtypes("datetime").iloc[:, :1]
+    if time_order and dates.isna().any(axis=None):
+        raise ValueError(f"--time-order needs a date in every row of {dates.columns[0]!r}.")
+    if dates.size and dates.iloc[:, 0].nunique() < 2:
+        dates = dates.iloc[:, :0]
+    # The rows of a group stay on one side of every split. In time order, groups count the time.
+    if not time_order:
+        group = _repeats(x, y)
+    else:
+        group = pd.factorize(dates.iloc[:, 0], sort=True)[0] if dates.size else np.arange(len(x))
+    n, caution = group.max() + 1, ""
     most = n // 2 if time_order else n
     if folds and folds > most:
         raise ValueError(f"These rows make at most {most} folds; give a lower --folds.")
@@ -62,11 +70,9 @@ def plan_test(
     labels = pd.factorize(y.iloc[:, 0], sort=True)[0] if classify else np.zeros(len(y), int)
 
     if time_order:
-        dates = whole.select_dtypes("datetime").iloc[:, :1]
-        if dates.isna().any(axis=None):
-            raise ValueError(f"--time-order needs a date in every row of {dates.columns[0]!r}.")
-        order = np.argsort(dates.iloc[:, 0].to_numpy(), kind="stable") if dates.size else group
+        order = np.argsort(group, kind="stable")
         edges = np.linspace(n - (n // 2 if k > 1 else max(n // 5, 1)), n, k + 1).astype(int)
+        edges = np.searchsorted(group[order], edges)
         splits = [(order[: edges[i]], order[edges[i] : edges[i + 1]]) for i in range(k)]
         by = f"by {dates.columns[0]}" if dates.size else "in the file's order"
         method = f"the last {'half' if k > 1 else 'fifth'} {by}, predicted from earlier rows"
@@ -78,11 +84,29 @@ def plan_test(
             (np.flatnonzero(fold[group] != i), np.flatnonzero(fold[group] == i)) for i in range(k)
         ]
         method = f"{k}-fold cross-validation" if k > 1 else "a random fifth of the rows, held out"
-        method += ", with copies of a row kept together" * int(n < len(x))
+        method += ", with repeats of a row kept together" * int(n < len(x))
+        if dates.size:
+            caution = (
+                f"The test mixes earlier and later values of {dates.columns[0]}, so it says "
+                "nothing of forecasts. For those, give --time-order."
+            )
     if classify and any(np.ptp(labels[learn]) == 0 for learn, _ in splits):
-        remedy = "leave out --time-order" if time_order else "add rows of the other classes"
+        rare = y.iloc[:, 0].value_counts().index[-1]
+        remedy = "leave out --time-order" if time_order else f"add rows of the class “{rare}”"
         raise ValueError(f"The test would leave only one class to learn from; {remedy}.")
-    return Trial(splits, method)
+    return Trial(splits, method, caution)
+
+
+def _repeats(x: pd.DataFrame, y: pd.DataFrame) -> np.ndarray:
+    """One number for each row and its repeats, which would give its answer away."""
+    measured = x.select_dtypes("float")
+    if ((measured.nunique() > 10) & (measured % 1 > 0).any()).any():
+        rows = x  # the same measurements again: a replicate, whatever its target
+    else:
+        rows = pd.concat([x, y], axis=1, ignore_index=True)
+        if (rows.nunique() <= 10).all():  # among a few levels, rows are equal by chance
+            return np.arange(len(x))
+    return pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
 
 
 def assess(
@@ -110,7 +134,9 @@ def assess(
         line = _linear(plain.iloc[learn], answers.iloc[learn], classify)
         linear.append(outputs(line, plain.iloc[held]))
     tested = y.iloc[np.concatenate([held for _, held in trial.splits])]
-    return Assessment(tested, np.vstack(ours), np.vstack(linear), classes, trial.method)
+    return Assessment(
+        tested, np.vstack(ours), np.vstack(linear), classes, trial.method, trial.caution
+    )
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:

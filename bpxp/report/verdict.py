@@ -34,7 +34,8 @@ def verdicts(found: Assessment) -> list[Verdict]:
 
 def cautions(found: Assessment) -> list[str]:
     n = len(found.actual)
-    return [f"Only {n} rows could be tested, so these figures are rough."] * (n < _FEW_ROWS)
+    few = f"Only {n} rows could be tested, so these figures are rough." * (n < _FEW_ROWS)
+    return [caution for caution in (few, found.caution) if caution]
 
 
 def summary(found: Assessment) -> list[str]:
