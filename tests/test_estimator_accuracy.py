@@ -116,3 +116,21 @@ def test_weights_move_the_odds(class_weight, weight, expected):
 def test_a_class_weight_for_an_unknown_label_is_refused():
     with pytest.raises(ValueError, match=r"among \['n', 'y'\]"):
         MLPClassifier(class_weight={"yes": 2}).fit([[0], [1]], ["n", "y"])
+
+
+@pytest.mark.parametrize("layers", [3, 10, "auto"])
+def test_small_exact_problems_are_learnt_and_not_taken_for_noise(layers):
+    corners, xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert MLPRegressor(hidden_layer_sizes=layers).fit(corners, xor).score(corners, xor) > 0.99
+    if layers != 3:
+        assert MLPClassifier(layers).fit(corners, xor).score(corners, xor) == 1
+    x = np.random.default_rng(0).uniform(-1, 1, (30, 5))
+    y = x[:, 0] + 3 * x[:, 1] ** 2
+    assert MLPRegressor(hidden_layer_sizes=layers).fit(x, y).score(x, y) > 0.9
+
+
+@pytest.mark.parametrize(("rows", "waves"), [(30, 4), (200, 8)])
+def test_a_wiggly_curve_is_followed(rows, waves):
+    x = np.linspace(0, waves, rows)[:, None]
+    y = np.sin(2 * np.pi * x[:, 0])
+    assert MLPRegressor().fit(x, y).score(x, y) > 0.9

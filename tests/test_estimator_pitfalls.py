@@ -200,3 +200,13 @@ def test_levenberg_marquardt_on_38_rows_of_45120_inputs():
 def test_samples_in_columns(y):
     with pytest.raises(ValueError, match="transpose"):
         MLPRegressor().fit(X.T, y)
+
+
+def test_a_network_that_diverges_is_left_out_of_the_mean():
+    model = MLPRegressor(**ADAM | {"solver": "sgd"}, n_networks=3, warm_start=True).fit(X, Y)
+    network = model.groups_[0].network
+    network.weights = [w * np.array([1, 1e6, 1], "f4")[:, None, None] for w in network.weights]
+    with pytest.warns(RuntimeWarning, match="Training diverged"):
+        model.fit(X, Y)
+    assert model.n_networks_ == 2
+    assert model.score(X, Y) > 0.5

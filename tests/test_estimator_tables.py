@@ -143,8 +143,8 @@ def test_gradients_match_differences_in_real_units(fitted, frame):
 
 def test_the_ranking_finds_what_matters(fitted, frame):
     ranking = fitted.rank_inputs(frame)
-    assert next(iter(ranking)) == "size"
-    assert ranking["colour"] > ranking["noise"]
+    assert list(ranking.values()) == sorted(ranking.values(), reverse=True)
+    assert min(ranking["size"], ranking["colour"]) > 2 * max(ranking["noise"], ranking["sold"])
     assert sum(ranking.values()) == pytest.approx(1)
 
 
@@ -237,8 +237,8 @@ def test_a_small_sparse_matrix_is_the_same_as_a_dense_one():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_large_sparse_matrix_is_never_dense_as_a_whole():
-    x = sparse.random_array((20_000, 5000), density=0.002, format="csr", rng=0)
-    y = x @ np.resize([-1, 1], 5000) > 0
+    x = sparse.random_array((20_000, 10_000), density=0.002, format="csr", rng=0)
+    y = x @ np.resize([-1, 1], 10_000) > 0
     tracemalloc.start()
     try:
         model = MLPClassifier(4, max_iter=3).fit(x[:18_000], y[:18_000])
@@ -246,10 +246,23 @@ def test_a_large_sparse_matrix_is_never_dense_as_a_whole():
         accuracy, peak = model.score(x[18_000:], y[18_000:]), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 20_000 * 5000 * 4 / 2
+    assert peak < 20_000 * 10_000 * 4 / 2
     assert accuracy > 0.75
     rows = x[:5].toarray()
     assert_allclose(by_hand(model, rows), outputs(model, rows))
     assert_allclose(model.predict_proba(x[:5]), model.predict_proba(rows))
     assert_allclose(model.input_gradients(x[:5]), model.input_gradients(rows))
     assert model.rank_inputs(x[:5]) == pytest.approx(model.rank_inputs(rows))
+
+
+def test_a_stray_word_among_numbers_is_named():
+    frame = pd.DataFrame({"dose": ["?", *map(str, X[1:, 0])]})
+    with pytest.raises(ValueError, match=r"'dose' holds numbers, and also \['\?'\]"):
+        MLPRegressor().fit(frame, Y)
+
+
+def test_dates_and_numbers_written_as_text_are_read():
+    days = pd.date_range("1970-01-03", periods=96).astype(str)
+    frame = pd.DataFrame({"dtype": X[:, 0].astype(str), "day": days})
+    model = MLPRegressor(hidden_layer_sizes=3).fit(frame, Y)
+    assert_allclose(model.encode(frame), np.c_[X[:, 0], np.arange(2, 98)])

@@ -16,12 +16,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bpxp.arrays import dense
 from bpxp.description import Scaled
-from bpxp.estimators import columns, recipes
+from bpxp.estimators import columns, rule
 from bpxp.estimators.columns import Matrix
 from bpxp.estimators.ensemble import Builder, compete
 from bpxp.estimators.folds import Rows, choose_folds, with_own_rows
 from bpxp.estimators.group import Group
 from bpxp.estimators.inputs import Summary, moments, ranges, scale_for, sources
+from bpxp.estimators.recipes import for_partial_fit
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Settings, given_settings, solvers_for
 from bpxp.estimators.training import Trainer
 from bpxp.history import Stop
@@ -71,11 +72,9 @@ class BaseMLP(Settings, BaseEstimator, ABC):
         solvers, seed, n = solvers_for(given, possible, True), self._seed(), len(data.t)
         problem = self._problem(data, summary)
         if summary:
-            plans = recipes.candidates(problem, solvers, given)
+            plans = rule.candidates(problem, solvers, given)
         else:
-            plans = [
-                recipes.for_warm_start(g.recipe, problem, solvers, given) for g in self.groups_
-            ]
+            plans = [rule.for_warm_start(g.recipe, problem, solvers, given) for g in self.groups_]
             self._widen_ranges(data.x)
         folds = choose_folds(data, problem.classes, plans[0], given, seed)
         if folds and data.weight is not None and "alpha" not in given:
@@ -97,6 +96,7 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             for group, plan in zip(self.groups_, plans, strict=True):
                 trainer.fit(group, plan)
                 group.recipe = plan
+            self.groups_ = [group.sound() for group in self.groups_]
             self._calibrate(own and sum(g.share * g.outputs(own.x) for g in self.groups_), own)
         self.n_iter_ = len(self.groups_[0].history) - before
         self.t_ += self.n_iter_ * n
@@ -118,15 +118,15 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             if given.get("early_stopping"):
                 warnings.warn("early_stopping=True has no effect on partial_fit.", stacklevel=3)
             problem = replace(fitted._problem(data, summary), rows=10_000)  # more are to come
-            plan = recipes.candidates(problem, (solver,), {"n_networks": 1} | given)[0]
-            plan = recipes.for_partial_fit(replace(plan, steps=None), solver, given)
+            plan = rule.candidates(problem, (solver,), {"n_networks": 1} | given)[0]
+            plan = for_partial_fit(replace(plan, steps=None), solver, given)
             build = Builder(summary, data.t, fitted._loss(), self.backend, complete=False)
             fitted.groups_, fitted.tally_ = [build(plan, self._seed())], (0, 0.0, 0.0)
             self.__dict__ = dict(vars(fitted))
         if self.tally_:
             data = self._rescale(data)
         for group in self.groups_:
-            Trainer(data).go_on(group, recipes.for_partial_fit(group.recipe, solver, given))
+            Trainer(data).go_on(group, for_partial_fit(group.recipe, solver, given))
         self.n_iter_, self.t_ = 1, self.t_ + len(data.t)
         self._widen_ranges(data.x)
         self._calibrate(None, None)
@@ -164,10 +164,10 @@ class BaseMLP(Settings, BaseEstimator, ABC):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _problem(self, data: Rows, summary: Summary | None) -> recipes.Problem:
+    def _problem(self, data: Rows, summary: Summary | None) -> rule.Problem:
         inputs = summary.inputs(None) if summary else self.groups_[0].inputs
         sizes = len(sources(inputs)), len(summary.varying) if summary else 0, self.n_outputs_
-        return recipes.Problem(len(data.t), *sizes, is_classifier(self), self.sparse_)
+        return rule.Problem(len(data.t), *sizes, is_classifier(self), self.sparse_)
 
     def _table(self, X: Any, reset: bool = False) -> Any:
         table = columns.as_table(X)

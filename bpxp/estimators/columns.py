@@ -1,9 +1,10 @@
 """A user's table as one float64 matrix: numbers, days since 1970 and categories' indices."""
 
-import datetime
+import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from bpxp.description import Column
 Matrix = Any  # float64 with NaN for blanks: an array, or a CSR array if that would be too large
 MOST_CATEGORIES = 128
 _FEW_CATEGORIES = 16
+_FEW_STRAYS = 3  # spellings such as "?" and "n/a", among numbers
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+-]+)?")
 _UNKNOWN = -2.0
 _NARROW = 256  # columns
 _CELLS_AT_ONCE = 1 << 21
@@ -58,7 +61,7 @@ def survey(table: Any) -> tuple[Column, ...]:
 def read(table: Any, columns: Sequence[Column]) -> Matrix:
     """The matrix for a table whose columns are those surveyed."""
     if _all_numbers(table) and not any(column.kind == "category" for column in columns):
-        matrix = table.astype(float, copy=False) if hasattr(table, "dtype") else _floats(table)
+        matrix = table.astype(float, copy=False) if sparse.issparse(table) else _floats(table)
     else:
         matrix = np.column_stack([_read(_column(table, i), c) for i, c in enumerate(columns)])
     if np.isinf(matrix.data if sparse.issparse(matrix) else matrix).any():
@@ -97,7 +100,7 @@ def weights(weight: Any, rows: int) -> np.ndarray:
 
 
 def _all_numbers(table: Any) -> bool:
-    dtypes = [table.dtype] if hasattr(table, "dtype") else table.dtypes
+    dtypes = table.dtypes if hasattr(table, "columns") else [table.dtype]
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
 
 
@@ -126,22 +129,32 @@ def cells_of(values: Any) -> np.ndarray:
 
 
 def _survey(name: str, values: Any) -> Column:
-    cells = cells_of(values)
+    cells, declared = cells_of(values), str(values.dtype) == "category"
+    if not declared and _readable(_numbers, cells):
+        return Column(name)
     present = [cell for cell in cells.tolist() if cell is not None and cell == cell]
-    if str(values.dtype) != "category":
-        if cells.dtype.kind == "M" or (present and isinstance(present[0], datetime.date)):
-            return Column(name, "date")
-        try:
-            _numbers(cells)
-        except (TypeError, ValueError):
-            pass
-        else:
-            return Column(name)
+    dated = not declared and (cells.dtype.kind == "M" or _DATE.fullmatch(str(present[0])))
+    if dated and _readable(_days, cells):
+        return Column(name, "date")
     counts = Counter(map(_plain, present))
-    # Among many categories, one that is seen once is a name or an ID, and teaches nothing.
-    kept = [c for c in sorted(counts, key=str) if counts[c] > 1 or len(counts) <= _FEW_CATEGORIES]
-    commonest = sorted(kept, key=counts.__getitem__, reverse=True)[:MOST_CATEGORIES]
+    if len(counts) > _FEW_CATEGORIES:
+        words = [cell for cell in counts if not _readable(_numbers, np.array([cell], object))]
+        if not declared and len(words) <= _FEW_STRAYS:
+            raise ValueError(
+                f"Column {name!r} holds numbers, and also {words}. Make those cells blank, or "
+                "give the column the dtype 'category'."
+            )
+        counts = Counter({cell: n for cell, n in counts.items() if n > 1})  # the rest are IDs
+    commonest = sorted(counts, key=lambda cell: (-counts[cell], str(cell)))[:MOST_CATEGORIES]
     return Column(name, "category", tuple(sorted(commonest, key=str)))
+
+
+def _readable(convert: Callable[[np.ndarray], np.ndarray], cells: np.ndarray) -> bool:
+    try:
+        convert(cells)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _plain(cell: Any) -> Any:
@@ -158,14 +171,14 @@ def _numbers(cells: np.ndarray) -> np.ndarray:
 def _days(cells: np.ndarray) -> np.ndarray:
     if cells.dtype.kind in "fiu":
         return _floats(cells)
-    if cells.dtype.kind == "O":  # a time with a zone counts as the same instant in UTC
-        cells = np.array(
-            [
-                c.replace(tzinfo=None) - c.utcoffset() if getattr(c, "tzinfo", 0) else c
-                for c in cells
-            ]
-        )
+    if cells.dtype.kind == "O":
+        cells = np.array([None if cell is None else _in_utc(cell) for cell in cells])
     return (cells.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _in_utc(cell: Any) -> datetime:
+    moment = datetime.fromisoformat(str(cell))
+    return moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
 
 
 def _read(values: Any, column: Column) -> np.ndarray:

@@ -15,8 +15,10 @@ from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.training import Trainer
 from bpxp.history import History
 from bpxp.network import Network
+from bpxp.nn.initialisers import NguyenWidrow
 from bpxp.nn.losses import Loss
 
+_TILED = NguyenWidrow(ranges=(-2, 2))  # which lets a small network follow a wiggly curve or surface
 _ROUNDS = 10
 _EVIDENCE = 8  # twice the log of the likelihood ratio that is needed to leave a linear model
 _ROWS_FOR_RELEVANCE = 512
@@ -37,11 +39,12 @@ class Builder:
         inputs, (rows, outputs) = self.summary.inputs(recipe.steps, relevance), self.targets.shape
         columns = sources(inputs)
         brief = recipe.is_linear and len(columns) * outputs * rows < _COMPILE_ABOVE
+        tiled = recipe.activation == "tanh" and len(self.summary.varying) <= 2 and rows >= 12
         network = Network(
             (len(columns), *recipe.hidden_layer_sizes, outputs),
             recipe.activation,
             loss=self.loss,
-            init="xavier",
+            init=_TILED if tiled else "xavier",
             n_networks=recipe.n_networks,
             backend=self.backend,
             dtype=recipe.dtype,
@@ -74,7 +77,11 @@ def compete(
     for i, recipe in enumerate(recipes):
         relevance = None
         # With few rows for each column, relevance is noise that would leak into the held rows.
-        if groups and recipe.steps and len(data.t) >= 15 * data.x.shape[1]:
+        if (
+            recipe.steps
+            and any(np.isfinite(y).all() for y in outputs)
+            and len(data.t) >= 15 * data.x.shape[1]
+        ):
             best = groups[int(np.argmin([error(y) for y in outputs]))]
             relevance = influence([best], data.x[folds.order[-_ROWS_FOR_RELEVANCE:]])
         group = build(recipe, seed + i, relevance)
@@ -84,7 +91,7 @@ def compete(
         groups.append(group)
         outputs.append(_sharpen(group, y, held) if recipe.smoothing else y)
 
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         shares = blend(np.array(outputs), error, 1 if only_best else _ROUNDS)
         # With few rows, a blend often beats a right linear model by luck.
         luck = np.exp(_EVIDENCE / len(held.t))
@@ -93,7 +100,7 @@ def compete(
         ):
             shares = np.eye(len(shares))[-1]
     ranked = [i for i in np.argsort(-shares, kind="stable") if shares[i]]
-    kept = [replace(groups[i], share=float(shares[i])) for i in ranked]
+    kept = [replace(groups[i].sound(), share=float(shares[i])) for i in ranked]
     return kept, np.sum([shares[i] * outputs[i] for i in ranked], axis=0), held
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,13 @@ from bpxp.estimators.columns import Matrix, pieces
 from bpxp.estimators.folds import Folds
 from bpxp.estimators.inputs import Inputs, encode, sources
 from bpxp.estimators.recipes import Recipe
-from bpxp.history import History
+from bpxp.history import History, Stop
 from bpxp.jit import Engine
 from bpxp.network import Network
 from bpxp.training import prediction
 from bpxp.training.learner import Learner
 
-_COMPILE_ABOVE = 2e9  # weights times rows, to repay compiling a prediction
+_COMPILE_ABOVE = 2e8  # weights times rows, to repay compiling a prediction
 
 
 @dataclass
@@ -35,24 +35,37 @@ class Group:
         k, weights = self.network.n_networks, to_numpy(self.network.learner.w).astype(float)
         return Member(self.inputs, self.network.model, weights, np.full(k, self.share / k))
 
-    def alone(self, i: int) -> "Group":
-        """A copy with one of the networks."""
-        history, curves = History(1), table_of(self.history)
-        history.extend(np.arange(1), len(self.history), {n: c[:, [i]] for n, c in curves.items()})
-        history.best_epochs, history.stops = self.history.best_epochs[[i]], [self.history.stops[i]]
-        return Group(self.recipe, self.inputs, some_of([self.network], slice(i, i + 1)), history)
+    def only(self, which: list[int]) -> "Group":
+        """A copy with some of the networks, and the same share."""
+        history, curves = History(len(which)), table_of(self.history)
+        kept = {name: curve[:, which] for name, curve in curves.items()}
+        history.extend(np.arange(len(which)), len(self.history), kept)
+        history.best_epochs = self.history.best_epochs[which]
+        history.stops = [self.history.stops[i] for i in which]
+        return replace(self, network=some_of([self.network], which), history=history)
+
+    def sound(self) -> "Group":
+        """Without the networks that diverged, unless they all did."""
+        stops = self.history.stops
+        which = [i for i, stop in enumerate(stops) if stop is not Stop.DIVERGED]
+        return self.only(which) if 0 < len(which) < len(stops) else self
 
     def outputs(self, x: Matrix) -> np.ndarray:
         return evaluate(self.network, encode(x, self.inputs)).mean(axis=0)
 
     def held_out(self, x: Matrix, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
-        """The rows held out, and for each the mean output of the networks that did not see it."""
+        """The rows held out, and for each the mean output of the networks that did not see it.
+
+        That is NaN if one of them diverged.
+        """
         held = folds.rows(np.arange(self.network.n_networks))[1]
         total = np.zeros((x.shape[0], self.network.sizes[-1]))
         for i, rows in enumerate(held):
-            network = some_of([self.network], slice(i, i + 1))
+            network = some_of([self.network], [i])
             for piece in pieces(len(rows), network.sizes[0]):
                 total[rows[piece]] += evaluate(network, encode(x[rows[piece]], self.inputs))[0]
+            if self.history.stops[i] is Stop.DIVERGED:
+                total[rows] = np.nan
         rows, counts = np.unique(held, return_counts=True)
         return rows, total[rows] / counts[:, None]
 
@@ -96,13 +109,14 @@ def evaluate(
         return np.concatenate([to_numpy(y) for y in predictor.pieces(function, w, z)], axis=1)
 
 
-def some_of(networks: Sequence[Network], which: slice) -> Network:
-    """Some of all these like networks, as one `Network` with no optimiser's state."""
-    joined, backend = copy(networks[0]), networks[0].backend
+def some_of(networks: Sequence[Network], which: Any) -> Network:
+    """Those of these numbers among like networks, as one `Network` with no optimiser's state."""
+    joined, backend, xp = copy(networks[0]), networks[0].backend, networks[0].backend.xp
     with backend.active():
-        w = backend.xp.concat([network.learner.w for network in networks])[which, :]
+        w = xp.concat([network.learner.w for network in networks])
+        w = xp.take(w, backend.asarray(which, "int64"), axis=0)
     joined.learner = Learner(w, epoch=max(network.epoch for network in networks))
-    joined.keys, joined.n_networks = np.concatenate([n.keys for n in networks])[which], w.shape[0]
+    joined.keys, joined.n_networks = np.concatenate([n.keys for n in networks])[which], len(which)
     return joined
 
 

@@ -1,6 +1,7 @@
 """What a fitted estimator tells of itself: choices, curves, gradients and a description."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class InspectableMLP(WithWeights):
         for group in self.groups_:
             for i in range(group.network.n_networks):
                 members.append(member := copy(self))
-                member.groups_ = [group.alone(i)]
+                member.groups_ = [replace(group.only([i]), share=1.0)]
                 member._calibrate(None, None)
         return members
 

@@ -123,7 +123,10 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         return (y - self.target_offset_) / self.target_scale_, weight
 
     def _calibrate(self, outputs: np.ndarray | None, held: Rows | None) -> None:
-        self.residuals_ = None if held is None else (held.t - outputs) * self.target_scale_
+        self.residuals_ = None
+        if held is not None:
+            residuals = (held.t - outputs) * self.target_scale_
+            self.residuals_ = residuals[~np.isnan(residuals).any(axis=1)]
 
     @staticmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:

@@ -35,20 +35,23 @@ class Trainer:
     def fit(self, group: Group, recipe: Recipe) -> None:
         """Several networks start and end without an optimiser's state, however they are spread."""
         k, encoded = group.network.n_networks, self._encoded(group, recipe)
-        parts = np.array_split(np.arange(k), min(k, effective_n_jobs(self.n_jobs)))
-        networks = [some_of([group.network], slice(p[0], p[-1] + 1)) for p in parts]
+        apart = recipe.learning_rate == "adaptive"  # each network lowers its own rate
+        parts = np.array_split(np.arange(k), k if apart else min(k, effective_n_jobs(self.n_jobs)))
+        networks = [some_of([group.network], part) for part in parts]
         runs = Parallel(self.n_jobs if len(parts) > 1 else 1)(
             delayed(encoded._train)(group.network if k == 1 else network, recipe, part)
             for network, part in zip(networks, parts, strict=True)
         )
         trained, histories, processes = zip(*runs, strict=True)
-        group.network = trained[0] if k == 1 else some_of(trained, slice(None))
+        group.network = trained[0] if k == 1 else some_of(trained, np.arange(k))
         _append(group.history, histories)
 
-        told = Stop.DIVERGED in group.history.stops
-        absurd = np.any(group.history.loss[-1:] > _ABSURD_LOSS * group.network.sizes[-1])
-        if (told and os.getpid() not in processes) or (absurd and not told):
-            warnings.warn("Training diverged. Lower learning_rate_init.", RuntimeWarning, 5)
+        told = Stop.DIVERGED in group.history.stops and os.getpid() in processes  # by `Network`
+        last = table_of(group.history).get("loss", np.empty((0, k)))[-1:]
+        for i in np.nonzero(last > _ABSURD_LOSS * group.network.sizes[-1])[1]:
+            group.history.stops[i] = Stop.DIVERGED
+        if Stop.DIVERGED in group.history.stops and not told:
+            warnings.warn(str(Stop.DIVERGED), RuntimeWarning, 5)
         if self.verbose:
             shape = "-".join(map(str, group.network.sizes))
             epochs = max(map(len, histories))
@@ -56,9 +59,24 @@ class Trainer:
 
     def go_on(self, group: Group, recipe: Recipe) -> None:
         """Train in this process, and keep the optimiser's state."""
-        everyone = np.arange(group.network.n_networks)
-        history = self._encoded(group, recipe)._train(group.network, recipe, everyone)[1]
-        _append(group.history, (history,))
+        network, history, (x, t, weight) = group.network, group.history, self.data
+        everyone = np.arange(network.n_networks)
+        plain = recipe.learning_rate == "constant" and not recipe.dropout
+        if not (plain and len(t) <= (recipe.batch_size or 0)):
+            run = self._encoded(group, recipe)._train(network, recipe, everyone)[1]
+            _append(history, (run,))
+            return
+        # One batch is one step, which by hand takes half the time.
+        network.forward(encode(x, group.inputs, network.backend.precision))
+        loss = network.backward(t, weight)
+        try:
+            network.update(recipe.optimizer(len(t), 0), recipe.alpha)  # type: ignore[arg-type]
+        except FloatingPointError as error:
+            warnings.warn(str(error), RuntimeWarning, 4)
+            history.stops = [Stop.DIVERGED] * len(everyone)
+        else:
+            history.extend(everyone, 1, {"loss": loss})
+            history.best_epochs[:], history.stops = len(history), [Stop.EPOCHS] * len(everyone)
 
     def _encoded(self, group: Group, recipe: Recipe) -> "Trainer":
         x, t, weight = self.data
@@ -127,7 +145,7 @@ class Trainer:
         held = [self.data.take(rows) for rows in self.folds.rows(which)[1]]
 
         def note(network: Network) -> None:
-            each = (some_of([network], slice(i, i + 1)) for i in range(len(which)))
+            each = (some_of([network], [i]) for i in range(len(which)))
             scores.append(
                 [score(evaluate(one, r.x)[0], r) for one, r in zip(each, held, strict=True)]
             )
@@ -144,7 +162,7 @@ def _append(whole: History, parts: tuple[History, ...], scores: np.ndarray | Non
         if scores is not None and scores.size:
             curves["validation_score"] = np.where(np.isnan(curves["loss"]), np.nan, scores)
         whole.epochs = before
-        whole.extend(which, len(part), dict.fromkeys(whole.curves, np.nan) | curves)
+        whole.extend(which, len(part), curves)
         whole.best_epochs[which] = before + part.best_epochs
     whole.epochs = before + max(map(len, parts))
     whole.stops = [stop for part in parts for stop in part.stops]
