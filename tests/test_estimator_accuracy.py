@@ -17,11 +17,12 @@ def error(model, x, y, n):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "noise"), [(20, 5, 0.2), (20, 5, 1), (30, 100, 0.5), (96, 5, 0.5), (200, 5, 1)]
+    ("n", "d", "noise"),
+    [(20, 5, 0.2), (20, 15, 0.1), (20, 5, 1), (30, 100, 0.5), (96, 5, 0.5), (200, 5, 1)],
 )
 def test_noisy_linear_data_is_fitted_about_as_well_as_by_ridge(n, d, noise):
     ratios = []
-    for seed in range(4):
+    for seed in range(max(4, 320 // n)):  # the fewer the rows, the more the ratio scatters
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(n + 500, d))
         y = x @ rng.normal(size=d) / d**0.5 + noise * rng.normal(size=len(x))

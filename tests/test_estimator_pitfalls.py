@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1, make_multilabel_classification
 
-from bpxp import MLPClassifier, MLPRegressor, Stop
+from bpxp import MLPClassifier, MLPRegressor, Stop, load, save
 
 X, Y = make_friedman1(96, 5, noise=0.3, random_state=0)
 LABELS = np.digitize(Y, [12, 16])
@@ -59,10 +59,17 @@ def test_partial_fit_goes_on_after_early_stopping(settings):
 
 
 @pytest.mark.parametrize("settings", [{}, ADAM], ids=str)
-def test_saving_and_loading_does_not_change_partial_fit(settings):
-    model = MLPRegressor(**settings).fit(X, Y).partial_fit(X, Y)
-    loaded = pickle.loads(pickle.dumps(model))
-    assert_array_equal(loaded.partial_fit(X, Y).predict(X), model.partial_fit(X, Y).predict(X))
+def test_saving_and_loading_does_not_change_partial_fit(settings, tmp_path):
+    model = MLPRegressor(**settings).fit(X, Y)
+    for _ in range(400):  # long past the end of the validation curve
+        model.partial_fit(X, Y)
+    save(model, tmp_path / "model.bpxp")
+    copies = pickle.loads(pickle.dumps(model)), load(tmp_path / "model.bpxp")
+    for loaded in copies:
+        assert loaded.validation_loss_curve_ == model.validation_loss_curve_
+    expected = model.partial_fit(X, Y).predict(X)
+    for loaded in copies:
+        assert_array_equal(loaded.partial_fit(X, Y).predict(X), expected)
 
 
 @short
@@ -210,3 +217,9 @@ def test_a_network_that_diverges_is_left_out_of_the_mean():
         model.fit(X, Y)
     assert model.n_networks_ == 2
     assert model.score(X, Y) > 0.5
+
+
+def test_a_category_that_the_first_batch_lacked_is_reported():
+    model = MLPRegressor().partial_fit([["a"], ["b"]], [1, 2]).partial_fit([["b"], [None]], [2, 3])
+    with pytest.warns(UserWarning, match=r"\['x0'\] have new categories"):
+        model.partial_fit([["c"]], [3])

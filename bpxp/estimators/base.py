@@ -123,6 +123,12 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             build = Builder(summary, data.t, fitted._loss(), self.backend, complete=False)
             fitted.groups_, fitted.tally_ = [build(plan, self._seed())], (0, 0.0, 0.0)
             self.__dict__ = dict(vars(fitted))
+        elif not self.sparse_ and (new := columns.with_new_categories(data.x, self.columns_)):
+            warnings.warn(
+                f"The columns {new} have new categories, which partial_fit cannot learn. Begin "
+                "with a batch that holds them all.",
+                stacklevel=3,
+            )
         if self.tally_:
             data = self._rescale(data)
         for group in self.groups_:
@@ -207,7 +213,7 @@ class BaseMLP(Settings, BaseEstimator, ABC):
         self.unused_columns_ = tuple(names[summary.unused].tolist())
         self.input_ranges_ = np.full_like(summary.ranges, np.nan)
         self.input_ranges_[summary.numeric] = summary.ranges[summary.numeric]
-        empty = summary.unused & ~(summary.ranges[:, 1] >= 0) & np.isnan(self.input_ranges_[:, 0])
+        empty = np.isnan(self.input_ranges_[:, 0]) & [not c.categories for c in self.columns_]
         if empty.any():
             warnings.warn(
                 f"The columns {names[empty].tolist()} are unused: they are wholly blank, or text "

@@ -115,8 +115,8 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
             found, known = set(y.tolist()), self.classes_.tolist()
             if not found <= set(known) or (stage == "warm" and len(found) < len(known)):
                 raise ValueError(
-                    f"y has the classes {sorted(found, key=str)}, but the model has {known}. For "
-                    "other classes, fit afresh, without warm_start."
+                    f"y has the classes {sorted(found, key=str)}, but the model has {known}. To "
+                    "change its classes, fit it afresh."
                 )
             t = (y[:, None] == self.classes_[-self.n_outputs_ :]).astype(np.float32)
         if self.class_weight is not None:

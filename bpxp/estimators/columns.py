@@ -73,6 +73,17 @@ def read(table: Any, columns: Sequence[Column]) -> Matrix:
     return matrix
 
 
+def with_new_categories(matrix: Matrix, columns: Sequence[Column]) -> list[str]:
+    """The columns of few categories in which these rows have one that the survey did not find."""
+    return [
+        column.name
+        for i, column in enumerate(columns)
+        if column.kind == "category"
+        and 0 < len(column.categories) <= _FEW_CATEGORIES
+        and _UNKNOWN in matrix[:, i]
+    ]
+
+
 def targets(y: Any, shape: tuple[int, int]) -> np.ndarray:
     """y as an array with a row for each of a table of this shape."""
     if y is None:

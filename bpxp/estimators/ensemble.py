@@ -20,7 +20,7 @@ from bpxp.nn.losses import Loss
 
 _TILED = NguyenWidrow(ranges=(-2, 2))  # which lets a small network follow a wiggly curve or surface
 _ROUNDS = 10
-_EVIDENCE = 8  # twice the log of the likelihood ratio that is needed to leave a linear model
+_EVIDENCE = 10  # twice the log of the likelihood ratio that is needed to leave a linear model
 _ROWS_FOR_RELEVANCE = 512
 _COMPILE_ABOVE = 1e6  # weights times rows, to repay compiling a few full-batch steps
 
@@ -70,18 +70,19 @@ def compete(
     groups: list[Group] = []
     outputs: list[np.ndarray] = []
 
+    @np.errstate(all="ignore")
     def error(y: np.ndarray) -> float:
         terms = (y - held.t) ** 2 if loss.link else loss.value(y, held.t, np)
         return float(np.nan_to_num(np.average(terms.sum(axis=1), weights=held.weight), nan=np.inf))
 
+    def mean(shares: np.ndarray) -> np.ndarray:
+        return np.tensordot(shares[shares > 0], np.array(outputs)[shares > 0], 1)
+
+    # With few rows for each column, relevance is noise that would leak into the held rows.
+    tall = len(data.t) >= 15 * data.x.shape[1]
     for i, recipe in enumerate(recipes):
         relevance = None
-        # With few rows for each column, relevance is noise that would leak into the held rows.
-        if (
-            recipe.steps
-            and any(np.isfinite(y).all() for y in outputs)
-            and len(data.t) >= 15 * data.x.shape[1]
-        ):
+        if tall and recipe.steps and any(np.isfinite(y).all() for y in outputs):
             best = groups[int(np.argmin([error(y) for y in outputs]))]
             relevance = influence([best], data.x[folds.order[-_ROWS_FOR_RELEVANCE:]])
         group = build(recipe, seed + i, relevance)
@@ -91,17 +92,16 @@ def compete(
         groups.append(group)
         outputs.append(_sharpen(group, y, held) if recipe.smoothing else y)
 
-    with np.errstate(all="ignore"):
-        shares = blend(np.array(outputs), error, 1 if only_best else _ROUNDS)
-        # With few rows, a blend often beats a right linear model by luck.
-        luck = np.exp(_EVIDENCE / len(held.t))
-        if recipes[-1].is_linear and error(outputs[-1]) < luck * error(
-            np.tensordot(shares, outputs, 1)
-        ):
-            shares = np.eye(len(shares))[-1]
+    shares = blend(np.array(outputs), error, 1 if only_best else _ROUNDS)
+    # With few rows, a blend often beats a right linear model by luck.
+    to_beat = error(outputs[-1]) * np.exp(-_EVIDENCE / len(held.t))
+    if recipes[-1].is_linear and error(mean(shares)) >= to_beat:
+        shares = np.eye(len(shares))[-1]
+        if folds.stride and not only_best:  # it has no epoch to choose, and every row counts
+            replace(trainer, folds=None).fit(groups[-1], recipes[-1])
     ranked = [i for i in np.argsort(-shares, kind="stable") if shares[i]]
     kept = [replace(groups[i].sound(), share=float(shares[i])) for i in ranked]
-    return kept, np.sum([shares[i] * outputs[i] for i in ranked], axis=0), held
+    return kept, mean(shares), held
 
 
 def blend(outputs: np.ndarray, error: Callable[[np.ndarray], float], rounds: int) -> np.ndarray:

@@ -78,6 +78,7 @@ class InspectableMLP(WithWeights):
         """The leading group's mean. A network that has stopped keeps its last value."""
         if (table := table_of(self._lead.history).get(name)) is None:
             return None
+        table = table[: np.flatnonzero(~np.isnan(table).all(axis=1)).max(initial=-1) + 1]
         latest = np.maximum.accumulate(~np.isnan(table) * np.arange(len(table))[:, None])
         return np.take_along_axis(table, latest, axis=0).mean(axis=1).tolist()
 

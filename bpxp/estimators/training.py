@@ -75,7 +75,7 @@ class Trainer:
             warnings.warn(str(error), RuntimeWarning, 4)
             history.stops = [Stop.DIVERGED] * len(everyone)
         else:
-            history.extend(everyone, 1, {"loss": loss})
+            history.extend(everyone, 1, dict.fromkeys(history.curves, np.nan) | {"loss": loss})
             history.best_epochs[:], history.stops = len(history), [Stop.EPOCHS] * len(everyone)
 
     def _encoded(self, group: Group, recipe: Recipe) -> "Trainer":
@@ -155,14 +155,14 @@ class Trainer:
 
 def _append(whole: History, parts: tuple[History, ...], scores: np.ndarray | None = None) -> None:
     """Add a run to a history. Its networks are those of the `parts`, end to end."""
-    before, start = len(whole), 0
+    before, start, blank = len(whole), 0, dict.fromkeys(whole.curves, np.nan)
     for part in parts:
         curves = {name: curve for name, curve in table_of(part).items() if name in _CURVES}
         which = np.arange(start, start := start + len(part.stops))
         if scores is not None and scores.size:
             curves["validation_score"] = np.where(np.isnan(curves["loss"]), np.nan, scores)
         whole.epochs = before
-        whole.extend(which, len(part), curves)
+        whole.extend(which, len(part), blank | curves)
         whole.best_epochs[which] = before + part.best_epochs
     whole.epochs = before + max(map(len, parts))
     whole.stops = [stop for part in parts for stop in part.stops]
