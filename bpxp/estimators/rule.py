@@ -72,10 +72,8 @@ def _full_batch(problem: Problem, solver: str, layers: Layers) -> Recipe:
         return Recipe(solver, (), "identity", 15, dtype="float64", keep_best=False)
     watched = problem.rows >= 100  # a handful of held rows picks a worse epoch than the prior does
     dtype = "float64" if problem.rows < 1000 else "float32"
-    recipes = [
-        Recipe(solver, each, "tanh", 70 if watched else 40, dtype=dtype, keep_best=watched)
-        for each in sizes
-    ]
+    epochs = 40 if not watched else 70 if problem.rows < _SMALL else 50
+    recipes = [Recipe(solver, h, "tanh", epochs, dtype=dtype, keep_best=watched) for h in sizes]
     return next(filter(problem.affords, recipes), recipes[-1])
 
 
@@ -102,10 +100,11 @@ def _stochastic(problem: Problem, solver: str, layers: Layers) -> list[Recipe]:
             plan((wide, wide), first, 0.6, 0.01, steps=0, **alike),
             plan((width, width), "relu", 0.4, rate, steps=steps, dropout=0.15, **alike),
         ][: 1 if rows < 100 else 2]
+    length = 1 if small else 0.7  # as there is one kind more
     return [
-        plan((64, 64, 64), first, 2, 0.01, steps=0, weight_decay=0.05),
-        plan((width, width), "relu", 1, rate, steps=steps, weight_decay=0.1 if small else 0.2),
-        plan((64, 64, 64), "silu", 1, rate, steps=steps, weight_decay=0.05),
+        plan((64, 64, 64), first, 2 * length, 0.01, steps=0, weight_decay=0.05),
+        plan((width, width), "relu", length, rate, steps=steps, weight_decay=0.1 if small else 0.2),
+        plan((64, 64, 64), "silu", length, rate, steps=steps, weight_decay=0.05),
     ][: 1 if rows < 40 else 2 if small else 3]
 
 
