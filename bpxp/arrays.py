@@ -1,12 +1,14 @@
 """Checks of users' arrays, with errors that name the row, the cause and the remedy."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 
 from bpxp.backend import Array, beside, namespace, to_numpy
+from bpxp.backend.blas import one_blas_thread
 
 _PLAIN = {np.dtype(name) for name in ("float32", "float64", "int64")}
 
@@ -61,9 +63,12 @@ def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float
 
 def check_values(name: str, values: Array, precision: str, first_row: int = 0) -> None:
     """Refuse NaN, infinity, and what the precision cannot hold."""
-    few = type(values) is np.ndarray and values.size <= 4096
-    if not (few and np.vdot(values, values) < 3e38):  # one quick call settles the usual case
-        check_range(name, *extremes(name, values, first_row), precision)
+    plain = type(values) is np.ndarray and values.flags.c_contiguous and values.dtype.kind == "f"
+    if plain and not 10_000 < values.size < 300_000:  # there, reining in BLAS costs too much
+        with one_blas_thread if values.size > 10_000 else nullcontext():
+            if np.vdot(values, values) < 3e38:  # one quick pass settles the usual case
+                return
+    check_range(name, *extremes(name, values, first_row), precision)
 
 
 def check_range(name: str, low: float, high: float, precision: str) -> None:

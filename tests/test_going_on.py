@@ -144,3 +144,13 @@ def test_gradients_may_be_edited_by_hand_and_do_not_outlive_training():
 def test_a_copy_in_another_precision_stays_eager():
     moved = regressor(jit=False).to("numpy", dtype="float32")
     assert (moved.engine.compiled, moved.weights[0].dtype) == (False, np.float32)
+
+
+@pytest.mark.parametrize("rule", [{"goal": 2e-3}, {"patience": 7, "min_delta": 1e-5}], ids=str)
+def test_epochs_run_several_at_once_stop_where_single_ones_do(rule):
+    nets = [regressor(n_networks=3) for _ in range(2)]
+    for net, callback in zip(nets, (None, lambda net: None), strict=True):
+        net.train(curve(), bpxp.Adam(0.003), 5000, 16, callback=callback, **rule)
+    assert Stop.EPOCHS not in nets[0].history.stops
+    assert_array_equal(nets[0].history.loss, nets[1].history.loss)
+    assert_array_equal(flat(nets[0].weights), flat(nets[1].weights))

@@ -29,7 +29,7 @@ def solve(backend: Backend, matrix: Array, diagonal: Array, right: Array, wanted
         routine("potrs", factor.dtype)(b"L", n, 1, factor, n, x, n)
         return x
 
-    return _on_host(matrix, diagonal, np.flatnonzero(wanted), substitute)
+    return _on_host(matrix, diagonal, wanted.nonzero()[0], substitute)
 
 
 def inverse_diagonal(backend: Backend, matrix: Array, diagonal: Array) -> Array:

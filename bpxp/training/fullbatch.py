@@ -17,10 +17,11 @@ from bpxp.training.stepper import Advance
 class Iterations:
     """The `Stepper` of the full-batch optimisers."""
 
-    epochs_at_once = 1
-
     def __init__(self, objective: Objective, optimizer: FullBatch) -> None:
         self.everyone, self.optimizer = objective, optimizer
+
+    def epochs_within(self, seconds: float) -> int:
+        return 1
 
     def running(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.everyone.threaded_blas else one_blas_thread

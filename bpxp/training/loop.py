@@ -1,5 +1,6 @@
 """The one loop: epochs, validation, the best weights, stopping, progress and history."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from bpxp.training.ranks import Ranks
 from bpxp.training.stepper import Advance, Stepper
 from bpxp.tree import map_leaves
 
+_SECONDS_AT_ONCE, _SECONDS_AT_RISK = 0.2, 0.002
 Curves = dict[str, np.ndarray]  # each (epochs, active networks)
 Reasons = dict[Stop, np.ndarray]  # each a mask over the active networks
 
@@ -61,19 +63,27 @@ class Loop:
             self.progress.close()
 
     def _train(self) -> Stop:
-        learner = self.learner
-        one_by_one = bool(self.callback or self.validation or self.rules.judge_each_epoch)
+        learner, rules = self.learner, self.rules
+        # Several epochs go at once unless each needs its weights seen. If one of them turns out
+        # to stop a network, they are run again only as far as that one.
+        most = 1 if self.callback or self.validation or rules.keep_best else sys.maxsize
+        until = 0
         self._regroup()
-        while self.active.size and (left := self.run.last - learner.epoch):
+        while self.active.size and learner.epoch < self.run.last:
             if self._out_of_time():
                 return Stop.TIME_LIMIT
-            epochs = 1 if one_by_one else min(self.stepper.epochs_at_once, left)
+            left = (until if until > learner.epoch else self.run.last) - learner.epoch
+            seconds = _SECONDS_AT_RISK if rules.judge_each_epoch else _SECONDS_AT_ONCE
+            epochs = min(most, left, self.stepper.epochs_within(seconds))
             w, memory = self._take((learner.w, learner.memory))
             result = self.stepper.advance(w, memory, learner.epoch, epochs, self._out_of_time)
             finite = to_numpy(self.xp.all(self.xp.isfinite(result.w), axis=1))
             finite = finite & np.isfinite(result.curves["loss"]).all(axis=0)
             if epochs > 1 and not finite.all():
-                one_by_one = True  # go back, and find the epoch at fault
+                most = 1
+                continue
+            if epochs > 1 and (first := self._first_to_stop(result.curves)) < epochs:
+                until = learner.epoch + first
                 continue
             self._commit(result, finite)
             if self.callback and self._call_back(self.callback):
@@ -98,7 +108,7 @@ class Loop:
         if not history.initial:
             curves = start.curves | self._validate(start.w)
             history.initial = {name: curve[0] for name, curve in curves.items()}
-            self._stop(start.stops | self._judge(start.w, curves, epochs=0))
+            self._stop(start.stops | self._judge(start.w, curves))
 
     def _begin(self) -> Advance:
         learner = self.learner
@@ -131,24 +141,35 @@ class Loop:
             history.best_epochs[self.active[finite]] = history.epochs
         self._stop(self._judge(result.w, curves) | result.stops | {Stop.DIVERGED: ~finite})
 
-    def _judge(self, w: Array, curves: Curves, epochs: int = 1) -> Reasons:
-        """Note which networks have improved, and return the rules that they meet."""
-        run, rules, active, met = self.run, self.rules, self.active, {}
-        if rules.judge_each_epoch and self.watched in curves:
-            score, best = curves[self.watched][-1], run.best[active]
-            better = score < best
-            run.stale[active] = np.where(
-                score < best - rules.min_delta, 0, run.stale[active] + epochs
-            )
-            run.best[active] = np.where(better, score, best)
-            if rules.keep_best and better.any():
-                run.best_w = self._put(run.best_w, w, better)
-                self.history.best_epochs[active[better]] = self.history.epochs
-            if rules.patience is not None:
-                met[Stop.NO_IMPROVEMENT] = run.stale[active] >= rules.patience
+    def _rules_met(self, curves: Curves) -> tuple[Reasons, np.ndarray, np.ndarray]:
+        """For each epoch and network: the rules met, the best loss yet, and the stale epochs."""
+        run, rules, scores = self.run, self.rules, curves[self.watched]
+        best = np.fmin.accumulate(np.concatenate([run.best[None, self.active], scores]))
+        epoch, improved = np.arange(1, len(best))[:, None], scores < best[:-1] - rules.min_delta
+        stale = epoch - np.maximum.accumulate(np.where(improved, epoch, -run.stale[self.active]))
+        met = {}
+        if rules.patience is not None:
+            met[Stop.NO_IMPROVEMENT] = stale >= rules.patience
         if rules.goal is not None and "loss" in curves:
-            met[Stop.GOAL] = curves["loss"][-1] <= rules.goal
-        return met
+            met[Stop.GOAL] = curves["loss"] <= rules.goal
+        return met, best[1:], stale
+
+    def _first_to_stop(self, curves: Curves) -> int:
+        """How many of these epochs pass until a rule stops some network."""
+        met = self._rules_met(curves)[0].values()
+        return min([len(curves["loss"]), *(int(i) + 1 for m in met for i in m.nonzero()[0][:1])])
+
+    def _judge(self, w: Array, curves: Curves) -> Reasons:
+        """Note which networks have improved, and return the rules that they now meet."""
+        if not self.rules.judge_each_epoch or self.watched not in curves:
+            return {}
+        run, active, (met, best, stale) = self.run, self.active, self._rules_met(curves)
+        better = best[-1] < run.best[active]
+        run.best[active], run.stale[active] = best[-1], stale[-1]
+        if self.rules.keep_best and better.any():
+            run.best_w = self._put(run.best_w, w, better)
+            self.history.best_epochs[active[better]] = self.history.epochs
+        return {stop: which[-1] for stop, which in met.items()}
 
     def _stop(self, reasons: Reasons) -> None:
         """Later reasons overrule earlier ones."""

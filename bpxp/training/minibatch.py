@@ -124,13 +124,13 @@ class Minibatch:
             job = Job(partial(_one_gradient, model), size, model.width)
         self.program = objective.engine.program(job)
         work = len(keys) * self.batch * model.n_weights
-        self.pace = max(1, min(32, 10**8 // work))  # steps in a call, until they have been timed
+        self.rate = min(32, 1e8 / work) / _SECONDS_A_CALL  # steps a second, until they are timed
+        self._in_hand = self.shared
 
-    @property
-    def epochs_at_once(self) -> int:
-        return (
-            max(1, self.pace // self.steps) if self.scanned and not self.feed.data.streamed else 1
-        )
+    def epochs_within(self, seconds: float) -> int:
+        if not self.scanned or self.feed.data.streamed:
+            return 1
+        return max(1, min(_MOST_STEPS, int(self.rate * seconds)) // self.steps)
 
     def running(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -169,17 +169,19 @@ class Minibatch:
         mixed = self.shuffle and self.feed.data.streamed
         rng = np.random.default_rng(epoch) if mixed else None  # every network shares the chunks
         for i, (tables, count) in enumerate(self.feed.chunks(multiple, rng)):
-            grid = Grid.of(count) if self.shuffle else None
+            if tables is not self._in_hand.tables:  # the same object is quicker to pass again
+                grid = Grid.of(count) if self.shuffle else None
+                self._in_hand = self.shared._replace(tables=tables, grid=grid)
             counter = epoch + 0x3C6EF372 * (i * len(self.shards) + self.ranks.rank)
             as_int32 = (counter + 2**31) % 2**32 - 2**31
-            yield self.shared._replace(tables=tables, grid=grid), count, as_int32
+            yield self._in_hand, count, as_int32
 
     def _rates(self, steps: np.ndarray) -> np.ndarray:
         """The learning rate of steps counted from the network's first."""
         assert callable(self.optimizer.schedule)
         done = (steps - self.span.start * self.steps) / self.steps
         factors = self.optimizer.schedule(done, len(self.span), np)
-        return self.optimizer.lr * np.broadcast_to(factors, done.shape).astype(float)
+        return self.optimizer.lr * np.full(done.shape, factors, float)
 
     def _scan(self, state: State, epoch: int, epochs: int) -> Iterator[tuple[State, Array]]:
         before = epoch * self.steps
@@ -187,16 +189,14 @@ class Minibatch:
             steps, first = -(-count // self.batch), 0
             while first < epochs * steps:
                 began = time.perf_counter()
-                step = np.arange(
-                    first, epochs * steps if epochs > 1 else min(first + self.pace, steps)
-                )
+                most = min(_MOST_STEPS, max(1, int(self.rate * _SECONDS_A_CALL)))
+                step = np.arange(first, epochs * steps if epochs > 1 else min(first + most, steps))
                 ahead, within = np.divmod(step, steps)
                 rows = np.minimum(self.batch, count - within * self.batch)
                 whole = (n.astype(np.int32) for n in (counter + ahead, within * self.batch, rows))
                 ticks = Tick._make([*whole, self._rates(before + step)])
                 state, records = self.program.scan(state, shared, rows, ticks)
-                rate = len(step) / (time.perf_counter() - began)
-                self.pace = min(_MOST_STEPS, max(1, int(rate * _SECONDS_A_CALL)))
+                self.rate = len(step) / (time.perf_counter() - began)
                 first += len(step)
                 yield state, records
             before += steps

@@ -19,9 +19,8 @@ class Advance(NamedTuple):
 
 
 class Stepper(Protocol):
-    @property
-    def epochs_at_once(self) -> int:
-        """How many epochs fit between two looks at the clock."""
+    def epochs_within(self, seconds: float) -> int:
+        """How many epochs it can run at once in about that time; at least one."""
 
     def running(self) -> AbstractContextManager[Any]:
         """The context to train in."""
