@@ -1,6 +1,7 @@
 """The test matrix. `nox` runs the default sessions; `nox -l` lists them all."""
 
 import os
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def cupy(session):
     """The suite on a GPU, eager and compiled. Set BPXP_CUDA=12 for CUDA 12."""
     session.install("-e", f".[test,cuda{os.getenv('BPXP_CUDA', '13')}]")
     pytest(session, BPXP_BACKENDS="cupy-eager,cupy-compiled")
+    pytest(session, *APART["cuda"])
 
 
 @nox.session
@@ -99,6 +101,21 @@ def docs(session):
     """The examples, and the code in the docs and docstrings."""
     session.install("-e", ".[test,mpi]", "mpich", "dask[distributed]")
     pytest(session, *APART["docs"])
+
+
+@nox.session(python=["3.11", "3.13"])
+@nox.parametrize("source", ["wheel", "git"], ids=["wheel", "git"])
+def installed(session, source):
+    """`bpxp demo` away from the checkout, installed from a wheel or from the last commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        url = f"git+{Path.cwd().as_uri()}"
+        if source == "wheel":
+            session.run("python", "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, ".")
+            url = next(Path(folder).glob("*.whl")).as_uri()
+        session.install("--force-reinstall", "--no-deps", f"bpxp @ {url}")
+        session.install(f"bpxp[app] @ {url}")
+        with session.chdir(folder):
+            session.run("bpxp", "demo")
 
 
 @nox.session

@@ -98,7 +98,7 @@ def time_estimator(library, work, whole):
     if whole:
         return best_of(lambda: model.fit(x, y.ravel()))
     x, y = x[: work.batch], y[: work.batch].ravel()
-    model.partial_fit(x, y, *[np.arange(work.sizes[-1])] * work.classes)
+    model.partial_fit(x, y, **({"classes": np.arange(work.sizes[-1])} if work.classes else {}))
     return each_call(lambda: model.partial_fit(x, y))
 
 

@@ -94,7 +94,7 @@ def iteration():
 CURVES = {
     "sinc": ((1, 12, 1), lambda x: np.sinc(3 * x[:, 0])),
     "ripple": ((2, 20, 1), lambda x: np.sin(3 * x[:, 0]) * np.cos(2 * x[:, 1])),
-    "Gaussian": ((4, 24, 1), lambda x: np.exp(-np.sum(x**2, axis=1))),
+    "Gaussian": ((3, 24, 1), lambda x: np.exp(-np.sum(x**2, axis=1))),
 }
 GOAL, LIMIT = 1e-5, 10  # a mean squared error, and the seconds allowed to reach it
 OPTIMIZERS = ("LevenbergMarquardt", "BayesianLM", "LBFGS", "SCG", "Rprop", "AdaptiveGD", "Adam")
