@@ -180,10 +180,20 @@ def of_one_column(values):
         pd.to_timedelta(KINDS, "h"),
         DAYS.tz_localize("Asia/Tokyo"),
         pd.Categorical(DAYS),
+        pd.Categorical(DAYS.as_unit("ns")),
+        pd.Categorical(pd.to_timedelta(KINDS, "h").as_unit("ns")),
         pd.Categorical(np.array([1, 2, np.inf])[KINDS]),
         [1, "1", np.nan, "a", "a"] * 6,
     ],
-    ids=["durations", "time zone", "dates as categories", "infinite category", "mixed"],
+    ids=[
+        "durations",
+        "time zone",
+        "dates as categories",
+        "nanosecond dates as categories",
+        "durations as categories",
+        "infinite category",
+        "mixed",
+    ],
 )
 def test_python_reads_a_column_as_the_estimator_does(values, tmp_path):
     model, frame = of_one_column(values)
@@ -191,6 +201,14 @@ def test_python_reads_a_column_as_the_estimator_does(values, tmp_path):
     predict = runpy.run_path(tmp_path / "m.py")["predict"]
     for x in (frame, {"size": frame["size"].tolist(), "other": values}):
         np.testing.assert_allclose(predict(x), model.predict(frame), atol=1e-9)
+
+
+def test_python_matches_numbers_to_categories_that_were_text(tmp_path):
+    model, frame = of_one_column(["1", "2", "3+"] * 10)
+    bpxp.export(model, tmp_path / "m.py")
+    predict = runpy.run_path(tmp_path / "m.py")["predict"]
+    numbers = frame[:2].astype(float)
+    np.testing.assert_allclose(predict(numbers), model.predict(frame[:2]), atol=1e-9)
 
 
 def test_python_takes_a_series_for_its_one_input(tmp_path):

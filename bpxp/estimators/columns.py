@@ -130,7 +130,9 @@ def cells_of(values: Any) -> np.ndarray:
     cells = np.asarray(values)
     if cells.dtype.kind == "c":
         raise ValueError("Complex data not supported. Give real and imaginary parts as columns.")
-    if cells.dtype.kind in "fiubMm":
+    if cells.dtype.kind == "M":
+        return cells.astype("datetime64[us]")  # as Python would make integers of nanoseconds
+    if cells.dtype.kind in "fiubm":
         return cells
     cells = cells.astype(object)
     pandas = sys.modules.get("pandas")  # its NA can only be here if it has been imported
@@ -143,11 +145,11 @@ def _survey(name: str, values: Any) -> Column:
     cells, declared = cells_of(values), str(values.dtype) == "category"
     if not declared and _readable(_numbers, cells):
         return Column(name)
-    present = [cell for cell in cells.tolist() if cell is not None and cell == cell]
+    present = [cell for cell in _labels(cells) if cell is not None]
     dated = not declared and (cells.dtype.kind == "M" or _DATE.fullmatch(str(present[0])))
     if dated and _readable(_days, cells):
         return Column(name, "date")
-    counts = Counter(map(_plain, present))
+    counts = Counter(present)
     if len(counts) > _FEW_CATEGORIES:
         words = [cell for cell in counts if not _readable(_numbers, np.array([cell], object))]
         if not declared and len(words) <= _FEW_STRAYS:
@@ -166,6 +168,19 @@ def _readable(convert: Callable[[np.ndarray], np.ndarray], cells: np.ndarray) ->
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _labels(cells: np.ndarray) -> list[Any]:
+    """The cells as text or numbers, None for blanks."""
+    cells = cells.astype("timedelta64[us]") if cells.dtype.kind == "m" else cells
+    return [_plain(cell) if cell == cell else None for cell in cells.tolist()]
+
+
+def _codes(categories: Sequence[Any]) -> dict[Any, float]:
+    """Each one's index. The number 1 matches "1", as a file may lack the "3+" that made it text."""
+    codes = {category: float(i) for i, category in enumerate(categories)}
+    numerals = [c for c in codes if str(c).removeprefix("-").replace(".", "", 1).isdecimal()]
+    return {float(c): codes[c] for c in numerals} | codes
 
 
 def _plain(cell: Any) -> Any:
@@ -195,9 +210,8 @@ def _in_utc(cell: Any) -> datetime:
 def _read(values: Any, column: Column) -> np.ndarray:
     cells = cells_of(values)
     if column.kind == "category":
-        index = {category: float(i) for i, category in enumerate(column.categories)}
-        labels = map(_plain, cells.tolist())
-        return _floats([np.nan if c is None or c != c else index.get(c, _UNKNOWN) for c in labels])
+        codes = _codes(column.categories) | {None: np.nan}
+        return _floats([codes.get(c, codes.get(str(c), _UNKNOWN)) for c in _labels(cells)])
     try:
         return _days(cells) if column.kind == "date" else _numbers(cells)
     except (TypeError, ValueError) as error:

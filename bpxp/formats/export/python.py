@@ -61,9 +61,10 @@ def _column(i, values):
     if i not in CATEGORIES and values.dtype.kind == "m":
         return values / np.timedelta64(1, "D")
     codes = {category: code for code, category in enumerate(CATEGORIES.get(i, ()))}
-
-    if i in DATES and values.dtype.kind == "M":
-        values = values.astype("datetime64[us]")
+    numerals = [c for c in codes if str(c).removeprefix("-").replace(".", "", 1).isdecimal()]
+    codes = {float(c): codes[c] for c in numerals} | codes
+    if values.dtype.kind in "Mm":
+        values = values.astype(values.dtype.kind + "8[us]")
 
     def number(value):
         if value is None or repr(value) in ("''", "<NA>", "NaT") or value != value:
