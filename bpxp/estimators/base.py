@@ -21,14 +21,13 @@ from bpxp.estimators.columns import Matrix
 from bpxp.estimators.ensemble import Builder, compete
 from bpxp.estimators.folds import Rows, choose_folds, with_own_rows
 from bpxp.estimators.group import Group
-from bpxp.estimators.inputs import Summary, moments, ranges, scale_for, sources
+from bpxp.estimators.inputs import Summary, ranges, scale_for, sources
 from bpxp.estimators.recipes import for_partial_fit
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Settings, given_settings, solvers_for
+from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
 from bpxp.history import Stop
-from bpxp.nn.losses import Loss
-
-_ROWS_TO_SCALE_BY = 100  # partial_fit revises the scaling until it has seen this many
+from bpxp.nn.losses import Huber, Loss
 
 
 class BaseMLP(Settings, BaseEstimator, ABC):
@@ -57,6 +56,8 @@ class BaseMLP(Settings, BaseEstimator, ABC):
         given = given_settings(self)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
+        if X_val is not None and given.pop("validation_fraction", None):
+            warnings.warn("validation_fraction has no effect with X_val.", stacklevel=2)
         warm = self.warm_start and self.__sklearn_is_fitted__()
         fitted = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
         data, summary = fitted._rows(X, y, sample_weight, "warm" if warm else "first")
@@ -68,7 +69,9 @@ class BaseMLP(Settings, BaseEstimator, ABC):
     def _fit(
         self, data: Rows, summary: Summary | None, own: Rows | None, given: dict[str, Any]
     ) -> None:
-        possible = tuple(s for s in SOLVERS if self._loss().smooth or not s.endswith("lm"))
+        # To Bayesian networks, the outliers that Huber's loss is for make all the rows look noisy.
+        for_lm = self._loss().smooth and not isinstance(self._loss(), Huber)
+        possible = tuple(s for s in SOLVERS if for_lm or not s.endswith("lm"))
         solvers, seed, n = solvers_for(given, possible, True), self._seed(), len(data.t)
         problem = self._problem(data, summary)
         if summary:
@@ -100,7 +103,7 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             self._calibrate(own and sum(g.share * g.outputs(own.x) for g in self.groups_), own)
         self.n_iter_ = len(self.groups_[0].history) - before
         self.t_ += self.n_iter_ * n
-        self.tally_: tuple[Any, ...] | None = None
+        self.tally_: Tally | None = None
         if any(g.recipe.cut_short and Stop.EPOCHS in g.history.stops for g in self.groups_):
             warnings.warn(
                 f"Maximum iterations ({self.max_iter}) reached, and training has not converged. "
@@ -121,7 +124,7 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             plan = rule.candidates(problem, (solver,), {"n_networks": 1} | given)[0]
             plan = for_partial_fit(replace(plan, steps=None), solver, given)
             build = Builder(summary, data.t, fitted._loss(), self.backend, complete=False)
-            fitted.groups_, fitted.tally_ = [build(plan, self._seed())], (0, 0.0, 0.0)
+            fitted.groups_, fitted.tally_ = [build(plan, self._seed())], Tally()
             self.__dict__ = dict(vars(fitted))
         elif not self.sparse_ and (new := columns.with_new_categories(data.x, self.columns_)):
             warnings.warn(
@@ -141,16 +144,12 @@ class BaseMLP(Settings, BaseEstimator, ABC):
     def _rescale(self, data: Rows) -> Rows:
         """Scale by all the rows so far, since a first batch of a row or two has no spread."""
         assert self.tally_
-        (n, old, spread), m, group = self.tally_, len(data.t), self.groups_[0]
-        y = self.target_offset_ + self.target_scale_ * data.t
-        new, deviation = moments(y if self.sparse_ else np.hstack([data.x, y]), data.weight)
-        share = m / (n + m)
-        if n and not self.sparse_:  # a column that is blank in this batch stays as it was
-            new = np.where(np.isnan(np.hstack([data.x, y])).all(axis=0), old, new)
-        within = np.hypot(np.sqrt(1 - share) * spread, np.sqrt(share) * deviation)
-        mean = old + share * (new - old)
-        deviation = np.hypot(within, np.sqrt(share * (1 - share)) * (new - old))
-        self.tally_ = (n + m, mean, deviation) if n + m < _ROWS_TO_SCALE_BY else None
+        y, group = self.target_offset_ + self.target_scale_ * data.t, self.groups_[0]
+        bulk = self._to_scale_by(y, data.weight)
+        tally = self.tally_.after(bulk if self.sparse_ else np.hstack([data.x, bulk]), data.weight)
+        if tally is self.tally_:
+            return data
+        self.tally_, mean, deviation = None if tally.is_final else tally, tally.mean, tally.spread
         if isinstance(part := group.inputs[0], Scaled) and not self.sparse_:
             centre, scale = mean[part.columns], scale_for(mean, deviation)[part.columns]
             group.inputs = Scaled(part.columns, centre, scale, centre), *group.inputs[1:]
@@ -258,6 +257,9 @@ class BaseMLP(Settings, BaseEstimator, ABC):
     @abstractmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:
         """What `score` would give."""
+
+    def _to_scale_by(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+        return y
 
     def _scale_targets(self, mean: np.ndarray, deviation: np.ndarray) -> None:
         self.target_offset_, self.target_scale_ = np.zeros(len(mean)), np.ones(len(mean))

@@ -13,6 +13,7 @@ from bpxp.estimators.columns import Matrix, pieces
 Inputs = tuple[Scaled | Indicators, ...]
 _ROWS_FOR_QUANTILES = 50_000
 _MOST_STEPS = 48  # for one column
+_FEWEST_TO_SIZE_BY = 5  # values in a sparse column
 _TINY = np.finfo(float).tiny
 
 
@@ -45,6 +46,13 @@ def moments(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, 
     return low + span * mean, span * np.sqrt(np.einsum("ij,ij,ij->j", shares, unit, unit) / total)
 
 
+def reined_in(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """The values, with those far beyond the bulk (6 deviations, if it is normal) brought nearer."""
+    low, high = np.quantile(values, [0.1, 0.9], axis=0, weights=weight, method="inverted_cdf")
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    return np.clip(values, low - reach, high + reach)
+
+
 def scale_for(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     """The deviation. For a constant, which later batches may vary, its size is a fair guess."""
     return np.where(deviation > 0, deviation, np.where(mean, abs(mean), 1.0))
@@ -57,6 +65,13 @@ def ranges(matrix: Matrix) -> np.ndarray:
     return np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)]).T
 
 
+def _at_least_typical(sizes: np.ndarray, matrix: Matrix, weight: np.ndarray | None) -> np.ndarray:
+    """Sparse columns' sizes. That of a rare one says little, and new values could dwarf it."""
+    repeats = np.ones(matrix.shape[0]) if weight is None else weight / min(1, weight.min())
+    rare, seen = repeats @ (matrix != 0) < _FEWEST_TO_SIZE_BY, sizes[sizes > 0]
+    return np.where(rare, np.fmax(sizes, np.median(seen)), sizes) if seen.size else sizes
+
+
 class Summary:
     """What the training rows say of each column, from which inputs of any kind are made."""
 
@@ -67,6 +82,7 @@ class Summary:
         low, high = self.ranges.T
         if sparse.issparse(matrix):  # not centred, so that its zeros stay; its blanks count as 0
             self.mean, self.deviation = np.zeros(len(columns)), np.fmax(-low, high)
+            self.deviation = _at_least_typical(self.deviation, matrix, weight)
             blanks = np.zeros(len(columns), bool)
         else:
             self.mean, self.deviation = moments(matrix, weight)

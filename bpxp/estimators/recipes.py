@@ -16,6 +16,7 @@ from bpxp.optim.schedules import Cosine
 from bpxp.optim.stochastic import SGD, Adam
 from bpxp.training.settings import Optimizer
 
+_USUAL_BATCH = 200  # scikit-learn's
 _FULL_BATCH: dict[str, Any] = {
     "bayesian_lm": partial(BayesianLM, mu=5.0, mu_dec=0.3, mu_inc=4.0, decay=0.03, every=5),
     "lm": partial(LevenbergMarquardt, mu=0.1, mu_dec=0.3, mu_inc=4.0),
@@ -37,6 +38,7 @@ class Recipe:
     steps: int | None = None  # soft steps, in all, beside clipped numbers; None for standardised
     dtype: str = "float32"
     alpha: float = 0.0
+    alpha_batch: int | None = None  # the batch size that alpha is meant for, if not the one in use
     tol: float = 0.0
     n_iter_no_change: float | None = None  # None: a third of max_iter, among folds
     keep_best: bool = True  # the epoch of least loss on the rows held out, and not the last
@@ -60,6 +62,12 @@ class Recipe:
     def is_linear(self) -> bool:
         """Whether it is Bayesian ridge regression, or its logistic kin."""
         return self.solver == "bayesian_lm" and not self.hidden_layer_sizes
+
+    def l2(self, rows: int) -> float:
+        """A step divides the penalty by its batch size, so smaller batches need less of it."""
+        if not (self.alpha_batch and self.batch_size):
+            return self.alpha
+        return self.alpha * min(self.batch_size, rows) / min(self.alpha_batch, rows)
 
     def optimizer(self, rows: int, epochs_done: int) -> Optimizer:
         """For epochs of so many rows. Only the "invscaling" schedule looks at the two."""
@@ -100,6 +108,8 @@ def obeying(recipe: Recipe, given: dict[str, Any]) -> Recipe:
     most, stochastic = given.get("max_iter"), recipe.solver in STOCHASTIC
     plateau = stochastic and watches_for_plateau(given)
     changes: dict[str, Any] = {"weight_decay": 0.0} if "alpha" in own else {}
+    if "batch_size" not in own:
+        changes["alpha_batch"] = _USUAL_BATCH
     if plateau or given["warm_start"]:  # then the run has no known end to decay towards
         changes |= {"learning_rate": "constant", "learning_rate_init": 0.001, "smoothing": 0.0}
     if plateau:
@@ -108,7 +118,9 @@ def obeying(recipe: Recipe, given: dict[str, Any]) -> Recipe:
         changes |= {"n_iter_no_change": 10, "keep_best": True}
     if most:  # a ceiling on an automatic plan
         open_ended = plateau or (not stochastic and "solver" in given)
-        changes["max_iter"] = most if open_ended else min(most, recipe.max_iter)
+        rate = (changes | own).get("learning_rate_init", recipe.learning_rate_init)
+        needed = recipe.max_iter * max(1, recipe.learning_rate_init / rate)  # more, if slower
+        changes["max_iter"] = most if open_ended else int(min(most, needed))
         changes["cut_short"] = plateau or recipe.solver == "lbfgs" or 2 * most < recipe.max_iter
     return replace(recipe, **changes | own)
 
@@ -125,6 +137,6 @@ def for_partial_fit(recipe: Recipe, solver: str, given: dict[str, Any]) -> Recip
     own |= {"n_iter_no_change": np.inf}
     if own.get("learning_rate") != "invscaling":
         own["learning_rate"] = "constant"
-    steady: dict[str, Any] = {"batch_size": 200, "alpha": 1e-4}
+    steady: dict[str, Any] = {"batch_size": _USUAL_BATCH, "alpha": 1e-4}
     shape = {name: getattr(recipe, name) for name in SHAPE}
     return Recipe(solver, max_iter=1, **steady | own | shape)

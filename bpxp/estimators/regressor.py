@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bpxp import checks
 from bpxp.estimators.folds import Rows
-from bpxp.estimators.inputs import moments, scale_for
+from bpxp.estimators.inputs import moments, reined_in, scale_for
 from bpxp.estimators.inspection import InspectableMLP
-from bpxp.nn.losses import LOSSES, Huber, Loss
+from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Quantile
 
 _LOSSES = {
     "squared_error": LOSSES["squared"],
@@ -80,7 +80,8 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         sizes = np.vstack([np.sort(abs(self.residuals_), axis=0), np.full(self.n_outputs_, np.inf)])
         half = sizes[math.ceil(round(coverage * len(sizes), 9)) - 1]
         y = self._over_rows(X, self._outputs)
-        return self._shaped(y - half), self._shaped(y + half)
+        least = 0 if self._loss().link == "exp" else -np.inf
+        return self._shaped(np.maximum(y - half, least)), self._shaped(y + half)
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Base `predict_interval` on these rows, which must not have been trained on."""
@@ -91,6 +92,11 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         return self
 
     def _loss(self) -> Loss:
+        if isinstance(self.loss, int | tuple | list):
+            raise ValueError(
+                "The first argument is the loss, as in scikit-learn. Write "
+                f"hidden_layer_sizes={self.loss}."
+            )
         if isinstance(self.loss, Huber):
             return Huber(self.loss.delta / float(self.target_scale_.mean()))
         return (
@@ -98,12 +104,17 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         )
 
     def _learn_targets(self, y: np.ndarray, weight: np.ndarray | None, names: list[Any]) -> None:
-        mean, deviation = moments(_values(y), weight)
+        mean, deviation = moments(self._to_scale_by(_values(y), weight), weight)
         self.n_outputs_ = k = len(mean)
         if len(names) != k or None in names:
             names = ["y"] if k == 1 else [f"y{i}" for i in range(k)]
         self.output_names_ = tuple(map(str, names))
         self._scale_targets(mean, deviation)
+
+    def _to_scale_by(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+        loss = self.loss if isinstance(self.loss, Loss) else self._loss()
+        robust = isinstance(loss, Absolute | Huber | Quantile)
+        return reined_in(y, weight) if robust else y  # or an outlier would flatten all the rest
 
     def _scale_targets(self, mean: np.ndarray, deviation: np.ndarray) -> None:
         self.target_offset_, self.target_scale_, k = mean, scale_for(mean, deviation), len(mean)

@@ -46,6 +46,9 @@ def candidates(problem: Problem, solvers: tuple[str, ...], given: dict[str, Any]
         recipes = [_full_batch(problem, solver, layers)]
     else:
         recipes = _stochastic(problem, solver, layers)
+        if given.get("alpha") and layers is None:  # which can shrink deeper networks to nothing
+            shallow = replace(recipes[0], hidden_layer_sizes=(100,), activation="relu", steps=None)
+            recipes.append(shallow)
         if "bayesian_lm" in solvers and not (problem.sparse or given["warm_start"]):
             small, linear = (_full_batch(problem, "bayesian_lm", each) for each in (layers, ()))
             if problem.rows < 12:  # too few to tell noise from signal, as in a truth table

@@ -48,7 +48,8 @@ class Trainer:
 
         told = Stop.DIVERGED in group.history.stops and os.getpid() in processes  # by `Network`
         last = table_of(group.history).get("loss", np.empty((0, k)))[-1:]
-        for i in np.nonzero(last > _ABSURD_LOSS * group.network.sizes[-1])[1]:
+        size = group.network.sizes[-1] * max(1, abs(self.data.t).mean())
+        for i in np.nonzero(last > _ABSURD_LOSS * size)[1]:
             group.history.stops[i] = Stop.DIVERGED
         if Stop.DIVERGED in group.history.stops and not told:
             warnings.warn(str(Stop.DIVERGED), RuntimeWarning, 5)
@@ -115,7 +116,7 @@ class Trainer:
                 recipe.optimizer(rows, network.epoch),
                 left,
                 recipe.batch_size if recipe.solver in STOCHASTIC else None,
-                l2=recipe.alpha,
+                l2=recipe.l2(rows),
                 dropout=recipe.dropout if network.model.hidden else 0.0,
                 shuffle=recipe.shuffle,
                 validation=validation,

@@ -11,6 +11,7 @@ from bpxp.estimators import MLPClassifier, MLPRegressor
 from bpxp.estimators.group import Group
 from bpxp.estimators.inputs import soft_clip
 from bpxp.estimators.recipes import Recipe
+from bpxp.estimators.tally import Tally
 from bpxp.formats.model_file.shapes import check_description
 from bpxp.formats.model_file.tree import Kind, Reader, record
 
@@ -54,4 +55,5 @@ KINDS = {
     "indicators": record(Indicators),
     "group": record(Group),
     "recipe": record(Recipe),
+    "tally": record(Tally),
 }
