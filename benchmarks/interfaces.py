@@ -1,6 +1,6 @@
 """The other ways in: prediction, steps by hand, the estimators, a new process, a real job.
 
-python benchmarks/interfaces.py [predict] [by_hand] [estimators] [new_process] [fashion]
+python benchmarks/interfaces.py [PART ...]
 """
 
 import runpy
@@ -10,12 +10,14 @@ import tempfile
 import threading
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 from common import alone, best_of, header, row, seconds
 from peers import Workload
+from second_order import ITERATIONS, problem, torch_iterations
 from training import SETS, measure
 
 import bpxp
@@ -109,6 +111,58 @@ def estimators():
             compare(f"{name}, {work.name}", ours, "scikit-learn", theirs)
 
 
+def time_estimator_predict(library, rows):
+    from sklearn import neural_network
+
+    warnings.simplefilter("ignore")
+    home, (x, y) = (
+        bpxp if library == "bpxp" else neural_network,
+        Workload("", (16, 1), 0, 200_000, "float64").data(),
+    )
+    model = home.MLPRegressor(
+        hidden_layer_sizes=(64, 64), activation="tanh", solver="adam", max_iter=1
+    )
+    model.fit(x[:1000], y[:1000, 0])
+    return each_call(lambda: model.predict(x[:rows]))
+
+
+def estimator_predict():
+    for rows in (200_000, 2000, 1):
+        ours, theirs = (alone(time_estimator_predict, lib, rows) for lib in ("bpxp", "sklearn"))
+        compare(
+            f"Estimator `predict`, 16-64-64-1 x {rows:,}, float64", ours, "scikit-learn", theirs
+        )
+
+
+def time_fitnet(rows):
+    x, y, _ = problem((8, 10, 1), rows)
+    net = bpxp.matlab.fitnet(10, divideFcn="dividetrain", epochs=ITERATIONS).configure(x, y)
+    return best_of(lambda: net.revert().fit(x, y)) / (len(net.record_.perf) - 1)
+
+
+def matlab():
+    for rows in (50, 1000, 100_000):
+        theirs = alone(torch_iterations, (8, 10, 1), rows)[0]
+        name = f"An epoch of `matlab.fitnet(10)`, 8 inputs x {rows:,}"
+        compare(name, alone(time_fitnet, rows), "torch-levenberg-marquardt", theirs)
+
+
+def time_commands(rows):
+    x, y, _ = problem((8, 10, 1), rows)
+    with tempfile.TemporaryDirectory() as folder:
+        names = ",".join([*"abcdefgh", "y"])
+        np.savetxt(Path(folder, "t.csv"), np.hstack([x, y]), "%.5f", ",", header=names, comments="")
+        commands = ("train t.csv --out result", "predict result t.csv --out p.csv", "--help")
+        run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+        return [seconds(partial(run, [sys.executable, "-m", "bpxp", *c.split()])) for c in commands]
+
+
+def command_line():
+    header("Rows of 8 inputs", "`bpxp train`, s", "`bpxp predict`, s", "`bpxp --help`, s")
+    for rows in (50, 1000, 20_000, 1_000_000):
+        row([f"{rows:,}", *alone(time_commands, rows)])
+
+
 def time_process(library):
     work = Workload("short", (8, 16, 1), 32, 1024)
     script = f"from peers import *; w = {work}; LIBRARIES[{library!r}](w, *w.data())[0](20)"
@@ -159,7 +213,18 @@ def fashion():
         row([library, taken, f"{accuracy:.1%}", megabytes])
 
 
+PARTS = (
+    predict,
+    by_hand,
+    estimators,
+    estimator_predict,
+    matlab,
+    new_process,
+    fashion,
+    command_line,
+)
+
 if __name__ == "__main__":
     header("Work", "bpxp, µs", "Peer", "Peer, µs", "Ratio")
-    for part in sys.argv[1:] or ("predict", "by_hand", "estimators", "new_process", "fashion"):
-        globals()[part]()
+    for part in [globals()[name] for name in sys.argv[1:]] or PARTS:
+        part()

@@ -5,12 +5,15 @@ python benchmarks/training.py [standard] [near] [many] [random] [--seed N] [--pe
 
 import argparse
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from common import alone, header, row, seconds
+from common import alone, best_of, header, row, seconds
 from peers import LIBRARIES, Workload
 
 import bpxp
+from bpxp.backend import thread_count
+from bpxp.jit.cpu import ir, target
 
 SETS = {
     "standard": [
@@ -64,6 +67,22 @@ def measure(library, work):
     return min(rest) / (epochs * steps), first - min(rest), net.backward(y[:5000])
 
 
+def peak_flops():
+    """The float32 rate of all cores, each doing nothing but independent multiply-adds."""
+    cpu, module, single = target.host(), ir.Module(), np.dtype("float32")
+    f, lanes, rounds = module.define("spin", ir.POINTER), cpu.vector_bytes // 4, 50_000_000
+    sums = [f.args[0].plus(i * lanes, single).load(single, lanes) for i in range(12)]
+    factor = sums[0]
+    with f.loop(0, rounds, sums):
+        sums[:] = [factor.intrinsic("fmuladd", factor, total) for total in sums]
+    f.args[0].store(sum(sums[1:], sums[0]))
+    code, cores = target.MachineCode(str(module), cpu), thread_count()
+    with ThreadPoolExecutor(cores) as pool:
+        memory = [bytes(12 * cpu.vector_bytes) for _ in range(cores)]
+        taken = best_of(lambda: list(pool.map(code.function("spin"), memory)))
+    return 2 * 12 * lanes * rounds * cores / taken
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["standard", "near", "many"])
@@ -71,10 +90,11 @@ def main():
     parser.add_argument("--peers", nargs="*", default=list(LIBRARIES)[1:])
     args = parser.parse_args()
     sets = SETS | {"random": random_workloads(args.seed)}
-    print(f"bpxp {bpxp.__version__}")
+    peak = alone(peak_flops)
+    print(f"bpxp {bpxp.__version__}; peak rate {peak / 1e9:.0f} GFLOP/s in float32")
     header(
         *("Workload", "Sizes", "Batch", "bpxp", *args.peers),
-        *("Ratio", "GFLOP/s", "Compile, s", "Loss: bpxp, fastest peer"),
+        *("Ratio", "Of peak", "Compile, s", "Loss: bpxp, fastest peer"),
     )
     for work in (work for name in args.sets for work in sets[name]):
         step, compiling, loss = alone(measure, "bpxp", work)
@@ -88,7 +108,7 @@ def main():
                 step * 1e6,
                 *(peers[p][0] * 1e6 if p in peers else "" for p in args.peers),
                 f"{fastest[0] / step:.1f}x",
-                work.flops / step / 1e9,
+                f"{work.flops / step / peak * np.dtype(work.dtype).itemsize / 4:.0%}",
                 f"{compiling:.2f}",
                 f"{loss:.3g}, {fastest[2]:.3g}",
             ]
