@@ -44,7 +44,8 @@ def test_a_pages_code_runs(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text("utf-8")):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.S)
+    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", prose):
         file, _, anchor = link.partition("#")
         target = page.parent / file if file else page
         assert target.exists(), link
