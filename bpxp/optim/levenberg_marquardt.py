@@ -41,11 +41,10 @@ class _Damped(FullBatch):
         while xp.any(trying):
             trial = objective.gradient(start - step(mu, trying))
             good = trying & (merit(trial) < to_beat)
-            point = choose(good, trial, point, xp)
-            lowered = xp.where(mu * self.mu_dec > _LEAST_MU, mu * self.mu_dec, _LEAST_MU)
-            mu = xp.where(good, lowered, xp.where(trying, mu * self.mu_inc, mu))
-            trying = trying & ~good & (mu <= self.mu_max)
-        return point, mu
+            point, trying = choose(good, trial, point, xp), trying & ~good
+            mu = xp.where(good, mu * self.mu_dec, xp.where(trying, mu * self.mu_inc, mu))
+            trying = trying & (mu <= self.mu_max)
+        return point, xp.where(mu > _LEAST_MU, mu, _LEAST_MU)
 
 
 @dataclass(frozen=True)
