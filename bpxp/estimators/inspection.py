@@ -1,5 +1,6 @@
 """What a fitted estimator tells of itself: choices, curves, gradients and a description."""
 
+import statistics
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -113,7 +114,7 @@ class InspectableMLP(WithWeights):
 
     @property
     def stop_reason_(self) -> str:
-        return " ".join(dict.fromkeys(map(str, self._lead.history.stops)))
+        return str(statistics.mode(self._lead.history.stops))  # the commonest, among several
 
     def input_gradients(self, X: Any) -> np.ndarray:
         """The derivative of each answer by each column, in real units (dates in days).

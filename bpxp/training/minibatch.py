@@ -124,7 +124,8 @@ class Minibatch:
             job = Job(partial(_one_gradient, model), size, model.width)
         self.program = objective.engine.program(job)
         work = len(keys) * self.batch * model.n_weights
-        self.rate = min(32, 1e8 / work) / _SECONDS_A_CALL  # steps a second, until they are timed
+        first = min(4096 if objective.engine.compiled else 32, 1e8 / work)
+        self.rate = first / _SECONDS_A_CALL  # steps a second, until they have been timed
         self._in_hand = self.shared
 
     def epochs_within(self, seconds: float) -> int:
