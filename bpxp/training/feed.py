@@ -15,6 +15,7 @@ from bpxp.nn.model import Model
 from bpxp.survey import widths
 
 _KEPT_AS_THEY_ARE = ("uint8", "int8", "uint16", "int16")
+_KEPT_DTYPES = set(map(np.dtype, _KEPT_AS_THEY_ARE))
 
 
 class Tables(NamedTuple):
@@ -86,7 +87,7 @@ def block_size(model: Model, rows: int, batched: bool = False) -> int:
 def on_device(values: Array, backend: Backend) -> Array:
     """Small integers stay small, and are converted as they are read. The rest are converted now."""
     if backend.xp is np and isinstance(values, np.ndarray):
-        return np.ascontiguousarray(values, None if values.dtype.char in "bBhH" else backend.dtype)
+        return np.ascontiguousarray(values, None if values.dtype in _KEPT_DTYPES else backend.dtype)
     kind = str(values.dtype).rpartition(".")[2]
     keep = kind in _KEPT_AS_THEY_ARE and (kind, backend.module) != ("uint16", "torch")
     values = backend.asarray(values, kind if keep else None)

@@ -11,8 +11,8 @@ from bpxp.jit.eager import arrays, whole_block
 from bpxp.nn import curvature, propagation
 from bpxp.nn.model import Model
 from bpxp.optim.fullbatch import Curvature, Point
-from bpxp.training.feed import Tables, gather
-from bpxp.training.objective import Objective
+from bpxp.training.feed import Tables
+from bpxp.training.objective import Objective, forward_block
 
 _BLOCK_ITEMS = 1 << 23
 
@@ -20,9 +20,7 @@ _BLOCK_ITEMS = 1 << 23
 def _jacobian(
     model: Model, own: Any, tables: Tables, block: Block, xp: Namespace
 ) -> curvature.Jacobian:
-    w, offset = own
-    x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
-    return curvature.jacobian(model, propagation.forward(model, w, x, xp), t, weight, xp)
+    return curvature.jacobian(model, *forward_block(model, own, tables, block, xp), xp)
 
 
 def _pair_sums(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:

@@ -19,16 +19,21 @@ from bpxp.training.ranks import Ranks
 from bpxp.tree import map_leaves
 
 
-def summed_loss(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:
+def forward_block(
+    model: Model, own: Any, tables: Tables, block: Block, xp: Namespace
+) -> tuple[list[propagation.Layer], Array, Array]:
+    """A block's forward pass, targets and weights. `own` is the networks' (weights, offset)."""
     w, offset = own
     x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
-    return propagation.loss(model, propagation.forward(model, w, x, xp), t, weight, xp)
+    return propagation.forward(model, w, x, xp), t, weight
+
+
+def summed_loss(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Array:
+    return propagation.loss(model, *forward_block(model, own, tables, block, xp), xp)
 
 
 def summed_gradient(model: Model, own: Any, tables: Tables, block: Block, xp: Namespace) -> Any:
-    w, offset = own
-    x, t, weight = gather(model, tables, offset, block, w.dtype, xp)
-    return propagation.loss_and_gradient(model, propagation.forward(model, w, x, xp), t, weight, xp)
+    return propagation.loss_and_gradient(model, *forward_block(model, own, tables, block, xp), xp)
 
 
 class Objective:

@@ -11,7 +11,7 @@ does not depend on the number of threads, so neither does the result.
 from enum import IntEnum, auto
 
 from bpxp.jit.cpu.ir import INDEX, POINTER, Function, Integer, Module, Value
-from bpxp.jit.cpu.loops import Site, write_loop
+from bpxp.jit.cpu.loops import Site, share, write_loop
 from bpxp.jit.cpu.products import PANEL_BYTES, write_product
 from bpxp.jit.cpu.target import Target
 from bpxp.jit.cpu.team import TASK, cell, flushing_subnormals, write_parallel
@@ -43,13 +43,8 @@ class Driver:
     def __init__(
         self, trace: Trace, target: Target, size: int, summed: bool, slots: int, numbers: int
     ) -> None:
-        self.trace, self.target, self.size, self.summed, self.slots = (
-            trace,
-            target,
-            size,
-            summed,
-            slots,
-        )
+        self.trace, self.target, self.size = trace, target, size
+        self.summed, self.slots = summed, slots
         self.numbers = slots + len(Setting)  # the first number's cell
         self.cells = self.numbers + numbers
         stages = [stage for stage in (trace.block, trace.update) if stage]
@@ -74,7 +69,7 @@ class Driver:
         self._parallel = write_parallel(self._module, self.target)
         run = self._module.define("run", POINTER)
         with flushing_subnormals(run, self.target):
-            self._share(run.args[0], Setting.NETWORK_TEAM, self._networks())
+            self._in_parallel(run.args[0], Setting.NETWORK_TEAM, self._networks())
         text = str(self._module)
         del self._module, self._parallel
         return text
@@ -85,7 +80,7 @@ class Driver:
     def _get(self, context: Value, setting: Setting) -> Value:
         return self._setting(context, setting).load(INDEX)
 
-    def _share(self, context: Value, team: Setting, task: Function) -> None:
+    def _in_parallel(self, context: Value, team: Setting, task: Function) -> None:
         f = context.f
         threads = self._setting(context, team).load(POINTER)
         f.call(self._parallel, threads, Value(f, f"@{task.name}", POINTER), context)
@@ -101,7 +96,7 @@ class Driver:
             self._setting(call, Setting.WORKSPACE).load(POINTER).plus(part * self.workspace_bytes)
         )
         self._copy_cells(call, context)
-        with f.loop(*_share(self._get(call, Setting.NETWORKS), part, parts)) as network:
+        with f.loop(*share(self._get(call, Setting.NETWORKS), part, parts)) as network:
             with f.loop(0, self.slots) as i:
                 distance = cell(call, i + self.cells).load(INDEX)
                 cell(context, i).store(cell(call, i).load(INDEX) + distance * network)
@@ -130,7 +125,7 @@ class Driver:
 
     def _sum(self, context: Value) -> None:
         """Run every block. If they are summed, the sum is left at TOTAL."""
-        self._share(context, Setting.ROW_TEAM, self._rows())
+        self._in_parallel(context, Setting.ROW_TEAM, self._rows())
         if self.summed:
             with context.f.loop(1, self._blocks_and_lanes(context)[1]) as lane:
                 self._add(context, cell(context, TOTAL).load(POINTER), self._lane(context, lane))
@@ -143,9 +138,9 @@ class Driver:
             self._copy_cells(leader, context)
         blocks, lanes = self._blocks_and_lanes(context)
         total = cell(context, TOTAL).load(POINTER)
-        with f.loop(*_share(lanes, part, parts)) as lane:
+        with f.loop(*share(lanes, part, parts)) as lane:
             assert isinstance(lane, Value)
-            start, stop = _share(blocks, lane, lanes)
+            start, stop = share(blocks, lane, lanes)
             with f.loop(start, stop) as i:
                 self._setting(context, Setting.FIRST).store(
                     self._get(context, Setting.START) + i * self.size
@@ -181,7 +176,7 @@ class Driver:
                 self._write(
                     self._site(task)._replace(part=task.args[1], parts=task.args[2]), kernel
                 )
-                self._share(f.args[0], Setting.KERNEL_TEAM, task)
+                self._in_parallel(f.args[0], Setting.KERNEL_TEAM, task)
             else:
                 self._write(site, kernel)
         return f
@@ -202,7 +197,3 @@ class Driver:
             write_product(site, kernel, panel)
         else:
             write_loop(site, kernel)
-
-
-def _share(n: Value, part: Value, parts: Value) -> tuple[Value, Value]:
-    return (part * n) // parts, ((part + 1) * n) // parts

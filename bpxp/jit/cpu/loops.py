@@ -15,6 +15,11 @@ from bpxp.jit.kernels import Buffer, Loop, View
 _PREFETCH_BYTES = 8192
 
 
+def share(n: Integer, part: Integer, parts: Value) -> tuple[Value, Value]:
+    """Where one of some even parts of range(n) starts and stops."""
+    return (part * n) // parts, ((part + 1) * n) // parts
+
+
 class Site(NamedTuple):
     """Where a kernel is being written, and which share of its work this thread does."""
 
@@ -27,7 +32,7 @@ class Site(NamedTuple):
     def share(self, n: Integer) -> tuple[Integer, Integer]:
         if isinstance(self.parts, int):
             return 0, n
-        return (self.part * n) // self.parts, ((self.part + 1) * n) // self.parts
+        return share(n, self.part, self.parts)
 
     @property
     def alone(self) -> "Site":
