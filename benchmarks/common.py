@@ -2,9 +2,13 @@
 
 import multiprocessing
 import os
+import signal
+import subprocess
+import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 
@@ -14,6 +18,38 @@ def alone(function: Callable[..., Any], *args: Any) -> Any:
         os.environ.pop(name, None)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
+
+
+def run_limited(
+    command: Sequence[str], limit: float, on_line: Callable[[str], Any], **options: Any
+) -> str:
+    """Pass on each line that a command prints, and stop it and its children after `limit` seconds.
+
+    The result is "passed", "failed", "cut off" or "not installed".
+    """
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+    try:
+        process = subprocess.Popen(command, start_new_session=True, **pipes, **options)
+    except FileNotFoundError:
+        return "not installed"
+
+    def stop() -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    deadline, timer = time.monotonic() + limit, threading.Timer(limit, stop)
+    with process:
+        timer.start()
+        try:
+            for line in process.stdout:
+                on_line(line.rstrip())
+            process.wait()
+        finally:
+            timer.cancel()
+            stop()
+    if process.returncode == 0:
+        return "passed"
+    return "cut off" if time.monotonic() >= deadline else "failed"
 
 
 def seconds(function: Callable[[], Any]) -> float:

@@ -43,6 +43,14 @@ class Workload(NamedTuple):
         return bpxp.Network(self.sizes, dtype=self.dtype, **options)
 
 
+STANDARD = [
+    Workload("tiny", (8, 16, 1), 32, 16_000),
+    Workload("small", (16, 64, 64, 26), 64, 16_000),
+    Workload("image", (784, 128, 10), 128, 25_600),
+    Workload("wide", (784, 1024, 1024, 10), 512, 10_240),
+]
+
+
 def with_bpxp(work, x, y, jit=True):
     backend = "cupy" if work.device == "cuda" else "numpy"
     jit = "tf32" if jit and work.tf32 else jit
