@@ -13,9 +13,16 @@ TORCH = "torch==2.13.0"
 APART = {
     "mpi": ["tests/test_mpi.py"],
     "consumers": ["tests/test_export_consumers.py"],
-    "cuda": sorted(map(str, Path("tests").glob("test_cuda*.py"))),
     "docs": ["tests/test_docs.py"],
 }
+# The stand-in redirects functions inside this very build of CuPy.
+HOST_CUPY = [
+    "cupy-cuda13x==14.2.0",
+    "cuda-bindings==13.0.*",
+    "nvidia-cuda-nvrtc==13.0.*",
+    "nvidia-cuda-runtime==13.0.*",
+]
+ON_CUPY = ["-k", "cupy or cuda or gpu"]
 GENERATED_CODE = ["tests/test_jit.py", "tests/test_network.py", "tests/test_gradients.py"]
 
 nox.options.sessions = ["tests"]
@@ -56,15 +63,14 @@ def torch(session):
 def cupy(session):
     """The suite on a GPU, eager and compiled. Set BPXP_CUDA=12 for CUDA 12."""
     session.install("-e", f".[test,cuda{os.getenv('BPXP_CUDA', '13')}]")
-    pytest(session, BPXP_BACKENDS="cupy-eager,cupy-compiled")
-    pytest(session, *APART["cuda"])
+    pytest(session, *ON_CUPY, BPXP_BACKENDS="cupy-eager,cupy-compiled")
 
 
 @nox.session
-def cuda(session):
-    """With no GPU: compile the CUDA kernels with NVRTC, and run them on the host. Needs g++."""
-    session.install("-e", ".[test]", "cuda-bindings", "nvidia-cuda-nvrtc")
-    pytest(session, *APART["cuda"])
+def host_cupy(session):
+    """The same on real CuPy with no GPU, over a stand-in for two cards. Needs g++ and x86-64."""
+    session.install("-e", ".[test]", *HOST_CUPY)
+    pytest(session, *ON_CUPY, BPXP_BACKENDS="cupy-eager,cupy-compiled", BPXP_HOST_CUPY="1")
 
 
 @nox.session

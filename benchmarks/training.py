@@ -9,19 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from common import alone, best_of, header, row, seconds
-from peers import LIBRARIES, Workload
+from peers import LIBRARIES, STANDARD, Workload
 
 import bpxp
 from bpxp.backend import thread_count
 from bpxp.jit.cpu import ir, target
 
 SETS = {
-    "standard": [
-        Workload("tiny", (8, 16, 1), 32, 16_000),
-        Workload("small", (16, 64, 64, 26), 64, 16_000),
-        Workload("image", (784, 128, 10), 128, 25_600),
-        Workload("wide", (784, 1024, 1024, 10), 512, 10_240),
-    ],
+    "standard": STANDARD,
     "near": [
         Workload("near tiny", (5, 20, 3), 24, 12_000),
         Workload("near tiny", (11, 13, 1), 50, 15_000),

@@ -57,6 +57,11 @@ class History:
         return {name: self._curve(name) for name in self._tables}
 
     @property
+    def tables(self) -> dict[str, np.ndarray]:
+        """The `curves` as (epochs, networks), even for one network."""
+        return {name: table[: self.epochs] for name, table in self._tables.items()}
+
+    @property
     def loss(self) -> np.ndarray:
         """The training loss without the L2 penalty; with batches, its mean over the epoch."""
         return self._curve("loss")
@@ -84,15 +89,15 @@ class History:
         table = np.vstack([first, self._curve(name).reshape(-1, len(self.stops))])
         return table[self.best_epochs, np.arange(len(self.stops))]
 
-    def extend(self, networks: np.ndarray, epochs: int, values: dict[str, Any]) -> None:
-        """Add some epochs of the given networks. Each value broadcasts to (epochs, networks)."""
+    def extend(self, epochs: int, values: dict[str, Any], networks: Any = slice(None)) -> None:
+        """Add some epochs of some networks. Each value broadcasts to (epochs, networks)."""
         end = self.epochs + epochs
         for name, value in values.items():
-            table = self._tables.get(name, np.empty((0, len(self.stops))))
-            if len(table) < end:
-                table = np.concatenate([table, np.full((end + 64, len(self.stops)), np.nan)])
+            table = self._tables.get(name)
+            if table is None or len(table) < end:  # with room to grow
+                room = np.full((end + 64, len(self.stops)), np.nan)
+                self._tables[name] = table = room if table is None else np.vstack([table, room])
             table[self.epochs : end, networks] = value
-            self._tables[name] = table
         self.epochs = end
 
     def _curve(self, name: str) -> np.ndarray:

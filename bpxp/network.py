@@ -13,7 +13,7 @@ from bpxp.arrays import check_values, numeric
 from bpxp.backend import Array, Backend, resolve
 from bpxp.dataset import Dataset
 from bpxp.history import History, Stop
-from bpxp.jit import Engine, Jit
+from bpxp.jit import Engine, Jit, has_compiler
 from bpxp.nn import initialisers
 from bpxp.nn.activations import Activation
 from bpxp.nn.losses import Loss
@@ -51,8 +51,8 @@ class Network:
     dtype : "float32" or "float64".
     seed : fixes the initial weights, row orders and dropout masks. None draws a fresh one. A list
         gives each network its own.
-    jit : False runs the maths as plain array calls, and True compiles it. By default only NumPy's
-        is compiled. "tf32" compiles for a GPU, and lets its large products use TF32.
+    jit : False runs the maths as plain array calls, and True compiles it. By default NumPy's and
+        CuPy's are compiled. "tf32" compiles for a GPU, and lets its large products use TF32.
 
     Examples
     --------
@@ -95,6 +95,24 @@ class Network:
         self.backend, self.engine = backend, Engine.choose(backend, jit)
         self._predictor = prediction.Predictor(self.model, self.engine)
         self._hand = HandStep(self.model, self.engine)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """CuPy would unpickle its arrays on the current card, whichever they were on."""
+        if not self.backend.is_gpu:
+            return vars(self)
+        with self.backend.active():
+            return vars(self) | {"learner": self.learner.moved(resolve(dtype=self.backend.dtype))}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if self.backend.is_gpu:
+            with self.backend.active():
+                self.learner = self.learner.moved(self.backend)
+
+    def __copy__(self) -> "Network":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def _require(self, copies: int, remedy: str) -> None:
         weights = self.n_networks * self.model.n_weights
@@ -155,7 +173,7 @@ class Network:
     ) -> "Network":
         """A copy on another backend or in another precision, ready to train on."""
         moved = copy(self)
-        if jit is None and self.backend.module == "numpy" and not self.engine.compiled:
+        if jit is None and has_compiler(self.backend) and not self.engine.compiled:
             jit = False
         moved._settle(resolve(backend, dtype or self.backend.precision, device), jit)
         with moved.backend.active():
@@ -212,19 +230,23 @@ class Network:
         optimizer = Adam() if optimizer is None else optimizer
         with ranks.failing_together(), self.backend.active():
             keep_best = validation is not None if keep_best is None else keep_best
-            rules = settings.rules(patience, min_delta, goal, time_limit, keep_best)
+            rules = settings.rules(patience, min_delta, goal)
+            if time_limit is not None:
+                time_limit = checks.number("time_limit", time_limit, "(0, inf]")
             self._require(10, "Training keeps several copies of the weights: use fewer.")
             epochs, l2 = checks.whole("epochs", epochs, 0), checks.number("l2", l2)
             data = _dataset(data)
             validation = None if validation is None else _dataset(validation)
-            ranks.check_same(learner.w, self.keys, epochs, optimizer, l2, rules, validation)
+            ranks.check_same(learner.w, self.keys, epochs, optimizer, l2, *rules, validation)
             kind = SecondOrder if getattr(optimizer, "needs_curvature", False) else Objective
             objective = kind(self.model, self.engine, data, k, l2, ranks)
             watch = None
             if validation is not None:
                 watch = Objective(self.model, self.engine, validation, k, 0.0, ranks)
             span = learner.span(epochs, watch)
-            method = settings.Method(optimizer, batch_size, shuffle, dropout)
+            method = settings.Method(
+                optimizer, batch_size, shuffle, dropout, time_limit is not None
+            )
             stepper = method.stepper(objective, self.keys, span)
             after_epoch = settings.callback(callback, self, ranks)
             bar = Progress(len(span), progress if ranks.rank == 0 else False)
@@ -232,7 +254,9 @@ class Network:
             history = learner.begin(span, optimizer)
             self.flat_targets = data.flat_targets
             self._hand.forget()
-            Loop(learner, stepper, watch, rules, after_epoch, bar, self.backend, ranks)()
+            monitors = {"validation_loss": watch} if watch else {}
+            stopping = rules, keep_best, time_limit, after_epoch
+            Loop(learner, stepper, monitors, *stopping, bar, self.engine, ranks)()
         if ranks.rank == 0 and history.stop is Stop.DIVERGED:
             warnings.warn(f"{Stop.DIVERGED} The last finite weights are kept.", RuntimeWarning, 2)
         elif ranks.rank == 0 and watch and not np.isfinite(history.final("validation_loss")).all():

@@ -1,10 +1,11 @@
 """Train 784-128-10 on Fashion-MNIST (Xiao, Rasul and Vollgraf 2017).
 
-python examples/fashion_mnist.py [FOLDER]
+python examples/fashion_mnist.py [FOLDER] [--backend cupy] [--rows N]
 
 FOLDER holds the four .gz files. By default it is where Debian's dataset-fashion-mnist puts them.
 """
 
+import argparse
 import gzip
 import sys
 import time
@@ -26,16 +27,20 @@ def read(folder, part):
     return images[16:].reshape(-1, 784) / np.float32(255), labels[8:]
 
 
-def train(x, y):
-    net = bpxp.Network([784, 128, 10], activation="relu", seed=0)
+def train(x, y, backend="numpy"):
+    net = bpxp.Network([784, 128, 10], activation="relu", seed=0, backend=backend)
     optimizer = bpxp.Adam(lr=0.002, schedule="cosine")
     net.train(bpxp.Dataset(x, y), optimizer, epochs=20, batch_size=128, dropout=0.1)
     return net
 
 
 if __name__ == "__main__":
-    folder = sys.argv[1] if len(sys.argv) > 1 else DEBIAN
-    training, testing = read(folder, "train"), read(folder, "t10k")
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("folder", nargs="?", default=DEBIAN)
+    parser.add_argument("--backend", default="numpy")
+    parser.add_argument("--rows", type=int, help="train on the first so many")
+    args = parser.parse_args()
+    (x, y), testing = read(args.folder, "train"), read(args.folder, "t10k")
     began = time.perf_counter()
-    net = train(*training)
+    net = train(x[: args.rows], y[: args.rows], args.backend)
     print(f"Trained in {time.perf_counter() - began:.1f} s; test accuracy {net.test(testing):.1%}")

@@ -5,8 +5,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+import host_cupy
 import pytest
 from hypothesis import HealthCheck, settings
+
+ON_STAND_IN = os.environ.get("BPXP_HOST_CUPY") == "1"
+if ON_STAND_IN:
+    host_cupy.install()
 
 settings.register_profile(
     "seeded",
@@ -26,8 +31,12 @@ PLACES = {
     },
     "torch": lambda: {"backend": "torch"},
     "cupy-eager": lambda: {"backend": "cupy", "jit": False},
-    "cupy-compiled": lambda: {"backend": "cupy", "jit": True},
+    "cupy-compiled": lambda: {"backend": f"cupy:{_last_card()}"},  # so, if two, not the current
 }
+
+
+def _last_card():
+    return import_module("cupy").cuda.runtime.getDeviceCount() - 1
 
 
 def _present():

@@ -1,4 +1,4 @@
-"""The compiled GPU paths for a test: on the card if there is one, and otherwise on a stand-in."""
+"""Steering a test's jobs down one of the compiled GPU paths, on a card or on the stand-in."""
 
 import os
 from contextlib import contextmanager
@@ -8,44 +8,46 @@ from importlib.util import find_spec
 
 import pytest
 
-from bpxp.jit import Engine
 from bpxp.jit.cuda import graph, program, resident
 from bpxp.jit.cuda.card import Card
-from bpxp.training.prediction import Predictor
 
+ON_STAND_IN = os.environ.get("BPXP_HOST_CUPY") == "1"
 if os.environ.get("BPXP_BACKENDS"):
-    ON_GPU = "cupy" in os.environ["BPXP_BACKENDS"]
+    HAS_CUPY = "cupy" in os.environ["BPXP_BACKENDS"]
 else:
-    ON_GPU = bool(find_spec("cupy")) and import_module("cupy").is_available()
-BACKEND = "cupy" if ON_GPU else "numpy"
-if os.environ.get("BPXP_NO_POOL"):  # so that compute-sanitizer knows where each array ends
+    HAS_CUPY = bool(find_spec("cupy")) and import_module("cupy").is_available()
+if os.environ.get("BPXP_NO_POOL"):  # so that a sanitizer knows where each array ends
     import_module("cupy").cuda.set_allocator(None)
 
+needs_cupy = pytest.mark.skipif(not HAS_CUPY, reason="no GPU: see nox -s host_cupy")
+stand_in_only = pytest.mark.skipif(not ON_STAND_IN, reason="it looks inside the stand-in")
+
 # Small shapes reach every path on a card that claims less shared memory than it has.
-SHARED_BYTES = {"resident": None, "cramped": 6 << 10, "graph": 0}
+SHARED_BYTES = {"resident": None, "cramped": 7 << 10, "graph": 0}
 
 
 @cache
 def card_for(path):
-    card = Card(import_module("cupy"), 0) if ON_GPU else import_module("cuda_host").HostCard()
+    card = Card(import_module("cupy"), 0)
+    if ON_STAND_IN:
+        card.processors = 4  # so that a few rows are enough for thread blocks to take turns
     if SHARED_BYTES[path] is not None:
         card.shared_bytes = SHARED_BYTES[path]
     return card
 
 
 @contextmanager
-def compiling(path, tf32=False):
+def compiling(path):
     """Send compiled jobs down this path. Yields the code of each call that is made."""
-    card, plain, used = card_for(path), Engine.program, []
+    used, plain = [], program.CudaProgram._compile
 
-    def choose(engine, job):
-        return program.CudaProgram(job, card, tf32) if engine.compiled else plain(engine, job)
+    def noting(*args, **options):
+        used.append((compiled := plain(*args, **options)).code)
+        return compiled
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Engine, "program", choose)
-        patch.setattr(Predictor, "few", lambda *args: None)  # a short cut for the CPU's code alone
-        for kind in (program.Resident, program.Graph):
-            patch.setattr(kind, "run", _noting(kind.run, used))
+        patch.setattr(program, "card", lambda index: card_for(path))
+        patch.setattr(program.CudaProgram, "_compile", noting)
         if path == "graph":  # and small kernels reach cuBLAS, whole grids and several blocks
             patch.setattr(graph, "_SMALL_LOOP", 100)
             patch.setattr(graph, "_SMALL_PRODUCT", 100)
@@ -55,7 +57,3 @@ def compiling(path, tf32=False):
             patch.setattr(resident, "THREADS", 128)
             patch.setattr(graph, "THREADS", 64)
         yield used
-
-
-def _noting(run, used):
-    return lambda code, call: used.append(code) or run(code, call)

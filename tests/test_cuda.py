@@ -1,4 +1,4 @@
-"""Generated CUDA against NumPy's eager path. With no GPU these need g++ and NVRTC."""
+"""Generated CUDA against NumPy's eager path. It runs on a GPU or on the stand-in."""
 
 import os
 import platform
@@ -7,9 +7,10 @@ import sys
 from functools import partial
 from types import SimpleNamespace
 
+import host_cupy
 import numpy as np
 import pytest
-from cuda_paths import BACKEND, ON_GPU, card_for, compiling
+from cuda_paths import compiling, needs_cupy, stand_in_only
 from helpers import classes, curve, flat, regressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,25 +19,25 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bpxp
 from bpxp.backend import Backend, resolve, to_numpy
 from bpxp.jit import Engine, Job, Table
-from bpxp.jit.cuda import source
+from bpxp.jit.cuda import resident, source
 from bpxp.jit.cuda.graph import Graph
 from bpxp.jit.cuda.products import Tile, best_tile
 from bpxp.jit.cuda.resident import Resident
 from bpxp.jit.kernels import Product
 from bpxp.jit.record import ELEMENTWISE
-from bpxp.training import minibatch
+from bpxp.training import pace
 
-COMPILED, EAGER = {"backend": BACKEND, "jit": True}, {"backend": "numpy", "jit": False}
+pytestmark = needs_cupy
+COMPILED, EAGER = {"backend": "cupy", "jit": True}, {"backend": "numpy", "jit": False}
 EXAMPLES = int(os.environ.get("BPXP_EXAMPLES", "4"))  # each one compiles several modules
 
 both_paths = pytest.mark.parametrize("path", ["resident", "graph"])
-stand_in = pytest.mark.skipif(ON_GPU, reason="the card is used in place of its stand-in")
 widths = st.one_of(st.integers(2, 70), st.integers(1, 5), st.sampled_from([16, 32, 33, 64, 65]))
 
 
 def run(function, *arrays):
     """`function(*arrays, xp)` as a compiled job of one block. It returns a tuple."""
-    backend, job = resolve(BACKEND), Job(partial(_apply, function), 1, 1)
+    backend, job = resolve("cupy"), Job(partial(_apply, function), 1, 1)
     state, *arrays = (backend.xp.asarray(a) for a in (np.zeros((1, 1)), *arrays))
     results = Engine(backend, True).program(job).sum(state, tuple(arrays), 1)
     return [to_numpy(result)[0] for result in results]
@@ -121,7 +122,7 @@ def test_full_batches_are_spread_over_networks_and_rows(path):
 @both_paths
 def test_the_bits_do_not_depend_on_how_steps_are_divided_into_calls(path, monkeypatch):
     def fit(place, steps_a_call):
-        monkeypatch.setattr(minibatch, "_MOST_STEPS", steps_a_call)
+        monkeypatch.setattr(pace, "_MOST_STEPS", steps_a_call)
         net = bpxp.Network([4, 6, 3], **place)
         net.train(classes(1050), epochs=14, batch_size=500)  # the last batch has one block of rows
         return flat(net.weights)
@@ -207,7 +208,7 @@ def test_a_row_past_two_billion_items_is_found():
     def last_row(state, shared, block, xp):
         return xp.astype(xp.take(shared[0], shared[1], axis=0), xp.float32)
 
-    backend = resolve(BACKEND)
+    backend = resolve("cupy")
     table = backend.xp.empty((2**25 + 3, 64), dtype=np.uint8)
     table[-1] = backend.xp.arange(64)
     shared = Table(table), backend.asarray([len(table) - 1], "int32")
@@ -215,6 +216,17 @@ def test_a_row_past_two_billion_items_is_found():
         program = Engine(backend, True).program(Job(last_row, 1, 1))
         found = program.sum(backend.asarray([[0]]), shared, 1)
     assert_array_equal(to_numpy(found)[0], np.arange(64))
+
+
+def test_a_long_scan_is_cut_into_launches_that_a_display_driver_allows(monkeypatch):
+    def fit():
+        net = bpxp.Network([4, 6, 3], **COMPILED)
+        return net.train(classes(100), epochs=2, batch_size=8).loss, flat(net.weights)
+
+    with compiling("resident"):
+        whole = fit()
+        monkeypatch.setattr(resident, "_LAUNCH_AT_MOST", 5 * resident._STEP_OVERHEAD)
+        np.testing.assert_equal(fit(), whole)
 
 
 def test_wide_indices_give_the_same_results(monkeypatch):
@@ -234,27 +246,29 @@ def test_nothing_is_compiled_for_a_new_seed_rate_or_number_of_networks():
 
 def test_shapes_choose_the_path_and_no_small_product_queues_at_one_bank():
     with compiling("resident") as used:
-        for sizes, batch in ([16, 64, 64, 26], 64), ([784, 128, 10], 128):
+        for sizes, batch in ([16, 64, 64, 26], 64), ([784, 128, 10], 128), ([784, 128, 10], 16):
             bpxp.Network(sizes, **COMPILED).train(classes(2 * batch, sizes[0]), None, 1, batch)
-    small, image = used
-    assert (type(small), type(image)) == (Resident, Graph)
+    small, *images = dict.fromkeys(used)
+    assert [type(code) for code in (small, *images)] == [Resident, Graph, Graph]
     products = [k for k in small.trace.block.kernels if isinstance(k, Product)]
     assert max(max(Tile(1, 1, False).conflicts(p)) for p in products) == 32
     assert max(max(best_tile(p, small.threads).conflicts(p)) for p in products) <= 2
 
 
-@stand_in
+@stand_in_only
 @pytest.mark.parametrize("tf32", [False, True])
 def test_cublas_is_given_true_float32_or_else_aligned_tf32(tf32):
     def fit(place):
+        place = place | {"jit": "tf32" if tf32 and place["jit"] else place["jit"]}
         net = bpxp.Network([6, 21, 3], n_networks=2, **place)
         net.train(classes(90, 6), bpxp.SGD(0.1), 1, 30)
         return [flat(net.weights)]
 
-    calls = card_for("graph").cublas.calls
-    calls.clear()
-    with compiling("graph", tf32):
+    with compiling("graph"):
         assert_paths_agree(fit, 1e-5)
+        host_cupy.products.clear()  # of those that checked the new code
+        fit(COMPILED)
+    calls = list(host_cupy.products)
     assert {computation for computation, _ in calls} == {77 if tf32 else 68}
     assert all(aligned for _, aligned in calls) == tf32
 
@@ -267,7 +281,7 @@ def test_tf32_is_refused_where_it_cannot_work():
 
     assert Engine.choose(gpu("float32", "100"), "tf32").tf32
     assert not Engine.choose(gpu("float32", "90"), True).tf32
-    assert not Engine.choose(gpu("float32", "90"), None).compiled
+    assert Engine.choose(gpu("float32", "90"), None).compiled
     for backend, jit, message in [
         (resolve(), "tf32", "for float32 on cupy, not float32 on numpy"),
         (gpu("float64", "90"), "tf32", "not float64 on cupy:0"),
@@ -278,7 +292,7 @@ def test_tf32_is_refused_where_it_cannot_work():
             Engine.choose(backend, jit)
 
 
-@stand_in
+@stand_in_only
 @pytest.mark.parametrize(("sanitizer", "library"), [("thread", "tsan"), ("address", "asan")])
 def test_a_sanitizer_finds_no_race_and_no_stray_access(sanitizer, library):
     found = subprocess.check_output(["g++", f"-print-file-name=lib{library}.so"], text=True)

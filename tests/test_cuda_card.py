@@ -1,12 +1,16 @@
-"""What only a real GPU can show: capture, streams, devices, precision and memory."""
+"""What depends on the card and its driver: capture, streams, devices, precision and memory."""
 
+import copy
 import gc
+import pickle
 from importlib import import_module
 
 import numpy as np
 import pytest
-from cuda_paths import ON_GPU
+from cuda_paths import HAS_CUPY, ON_STAND_IN, needs_cupy
 from helpers import classes, flat
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bpxp
@@ -14,8 +18,8 @@ from bpxp.backend import cholesky, resolve
 from bpxp.jit.cuda.blas import Gemm, Operand
 from bpxp.jit.cuda.card import Card, card
 
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="there is no GPU")
-cupy = import_module("cupy") if ON_GPU else None
+pytestmark = needs_cupy
+cupy = import_module("cupy") if HAS_CUPY else None
 
 each_path = pytest.mark.parametrize(
     ("sizes", "jit"),
@@ -26,7 +30,7 @@ each_path = pytest.mark.parametrize(
 
 def fitted(sizes, jit, backend="cupy", data=None):
     net = bpxp.Network(sizes, backend=backend, jit=jit)
-    net.train(data or classes(2560, sizes[0]), bpxp.SGD(0.05, 0.5), 2, 128)
+    net.train(data or classes(640, sizes[0]), bpxp.SGD(0.05, 0.5), 2, 128)
     return net
 
 
@@ -83,21 +87,27 @@ def test_a_second_gpu_is_used_from_the_first(sizes, jit):
     assert net.predict(classes(9, sizes[0])[0]).device.id == 1
     assert cupy.cuda.Device().id == 0
     assert_allclose(flat(net.weights), flat(fitted(sizes, jit).weights), atol=2e-5)
+    twins = [pickle.loads(pickle.dumps(net)), copy.deepcopy(net), net]
+    for twin in twins:
+        assert twin.weights[0].device.id == twin.learner.state.device.id == 1
+        twin.train(classes(256, sizes[0]), bpxp.SGD(0.05, 0.5), 1, 128)
+    assert len({flat(twin.weights).tobytes() for twin in twins}) == 1
 
 
 @each_path
 def test_data_on_the_card_stays_there(sizes, jit, monkeypatch):
-    x, y = map(cupy.asarray, classes(2560, sizes[0]))
+    x, y = map(cupy.asarray, classes(640, sizes[0]))
+    fitted(sizes, jit, data=(x, y)).predict(x)  # so that any new code has been checked
     fetched, plain = [], cupy.ndarray.get
     monkeypatch.setattr(
         cupy.ndarray, "get", lambda a, *args, **kw: fetched.append(a.size) or plain(a, *args, **kw)
     )
     assert isinstance(fitted(sizes, jit, data=(x, y)).predict(x), cupy.ndarray)
-    assert 0 < max(fetched) <= 40  # each step's loss
+    assert 0 < max(fetched) <= 20  # each step's loss
 
 
 def test_float32_is_true_unless_tf32_is_asked_for():
-    if int(cupy.cuda.Device().compute_capability) < 80:
+    if ON_STAND_IN or int(cupy.cuda.Device().compute_capability) < 80:
         pytest.skip("this GPU has no TF32")
     net, x = bpxp.Network([1024, 1024], output="linear"), classes(1024, 1024)[0]
     exact = net.to("numpy", dtype="float64").outputs(x)
@@ -113,6 +123,47 @@ def test_a_matrix_that_is_not_positive_definite_gives_nan(networks):
     x = cholesky.solve(backend, backend.asarray(matrix), 0 * ones, ones, ones[:, :1] > 0).get()
     assert np.isnan(x[0]).all()
     assert_allclose(x[1:], 1)
+
+
+def test_an_old_cupy_is_refused_by_its_version(monkeypatch):
+    monkeypatch.setattr(cupy, "__version__", "13.6.0")
+    with pytest.raises(ImportError, match=r"CuPy 14 or later, not 13\.6\.0"):
+        bpxp.Network([2, 1], backend="cupy")
+
+
+STACKS = {
+    "plain": lambda x: x,
+    "slice": lambda x: cupy.pad(x, [(0, 0), (1, 0), (1, 2)])[:, 1:, 1:-2],
+    "transpose": lambda x: x.mT.copy().mT,
+    "spaced": lambda x: cupy.repeat(x, 2, axis=2)[..., ::2],
+    "reversed": lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
+    "shared": lambda x: x[:1],
+}
+
+
+@given(
+    shape=st.tuples(*[st.integers(1, 5)] * 4),
+    layouts=st.tuples(*[st.sampled_from(list(STACKS))] * 2),
+)
+def test_the_eager_namespace_multiplies_and_joins_any_layout(shape, layouts):
+    (count, m, k, n), rng, xp = shape, np.random.default_rng(0), resolve("cupy").xp
+    a, b = (
+        STACKS[layout](cupy.asarray(rng.integers(-3, 4, size), "float32"))
+        for layout, size in zip(layouts, [(count, m, k), (count, k, n)], strict=True)
+    )
+    assert_array_equal(xp.matmul(a, b).get(), a.get() @ b.get())
+    pair = [a, a[..., :1] + 1]
+    assert_array_equal(xp.concat(pair, axis=-1).get(), np.concat([x.get() for x in pair], axis=-1))
+
+
+def test_the_eager_namespace_treats_nan_as_numpy_does():
+    x, xp = np.array([-2, -0.0, np.nan, 3], "float32"), resolve("cupy").xp
+    for f in (
+        lambda x, xp: xp.sign(x),
+        lambda x, xp: xp.clip(x, -1, 1),
+        lambda x, xp: xp.where(x < 0, 0.1, x),
+    ):
+        assert_array_equal(f(cupy.asarray(x), xp).get(), f(x, np), strict=True)
 
 
 @each_path
@@ -132,9 +183,9 @@ def test_running_out_of_memory_leaves_the_network_usable(sizes, jit):
 
 
 @each_path
-def test_memory_is_flat_over_200_fits(sizes, jit):
+def test_memory_is_flat_over_many_fits(sizes, jit):
     data, pool, held = classes(1280, sizes[0]), cupy.get_default_memory_pool(), []
-    for fits in (5, 200):
+    for fits in (2, 5 if ON_STAND_IN else 200):
         for _ in range(fits):
             fitted(sizes, jit, data=data if jit else classes(128, sizes[0]))
         gc.collect()

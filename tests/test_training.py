@@ -221,4 +221,4 @@ def test_moments_that_decay_never_become_subnormal(place):
     net = bpxp.Network([1, 1], **place)
     net.train(([1.0], [1.0]), bpxp.Adam(), epochs=1)
     net.train(([0.0], [0.0]), bpxp.Adam(), epochs=900)  # the weight's gradient is now 0
-    assert to_numpy(net.learner.memory.mean)[0, 1] == 0
+    assert to_numpy(net.learner.state.mean)[0, 1] == 0

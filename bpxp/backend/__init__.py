@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import array_api_compat as compat
 import numpy as np
 
+from bpxp.backend import gpu
+
+T = TypeVar("T")
 Array: TypeAlias = Any  # an array of any backend, or a recorded stand-in for one
 Namespace: TypeAlias = Any  # the Array API functions that go with it
 
@@ -26,12 +29,17 @@ class Backend:
     precision: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        device = self.device.id if self.module == "cupy" else self.device
+        device = self.device.id if self.is_gpu else self.device
         return resolve, (self.module, self.precision, device)
 
     @property
+    def is_gpu(self) -> bool:
+        """Whether it is CuPy's, where the host runs ahead of the work until it reads a result."""
+        return self.module == "cupy"
+
+    @property
     def name(self) -> str:
-        return f"cupy:{self.device.id}" if self.module == "cupy" else self.module
+        return f"cupy:{self.device.id}" if self.is_gpu else self.module
 
     @property
     def dtype(self) -> Any:
@@ -39,7 +47,7 @@ class Backend:
 
     def active(self) -> AbstractContextManager[Any]:
         """The context for computing here. Overflow is silent: the loop looks for it itself."""
-        return _on_gpu(self.device) if self.module == "cupy" else np.errstate(all="ignore")
+        return gpu.active(self.device.id) if self.is_gpu else np.errstate(all="ignore")
 
     def asarray(self, values: Any, dtype: str | None = None) -> Array:
         """`values` on this device, in the working precision unless `dtype` names another type."""
@@ -48,7 +56,18 @@ class Backend:
             values = to_numpy(values)
             if xp is not np:  # some libraries refuse read-only or reversed memory
                 values = np.require(values, kind, ("C", "W"))
+            if self.is_gpu:
+                return gpu.upload(values, self.device.id)
         return xp.asarray(values, dtype=getattr(xp, kind), device=self.device)
+
+    def overlapped(self, uploads: Iterator[T]) -> Iterator[T]:
+        """Items that call `asarray` as they are made, without holding up the work on a GPU."""
+        return gpu.overlapped(uploads, self.device.id) if self.is_gpu else uploads
+
+    def wait(self) -> None:
+        """Return once all the work asked for is done."""
+        if self.is_gpu:
+            gpu.wait()
 
     def owns(self, values: Any) -> bool:
         """Whether `values` is an array of this backend's library."""
@@ -56,9 +75,8 @@ class Backend:
 
     def free_bytes(self) -> float:
         """The most memory that one more array could take."""
-        if self.module == "cupy":
-            pool = import_module("cupy").get_default_memory_pool()
-            return float(self.device.mem_info[0] + pool.free_bytes())
+        if self.is_gpu:
+            return gpu.free_bytes(self.device)
         return float(import_module("psutil").virtual_memory().available)
 
     def require(self, n_bytes: float, what: str, remedy: str) -> None:
@@ -87,7 +105,9 @@ def resolve(backend: Any = "numpy", dtype: Any = "float32", device: Any = None) 
     else:
         raise TypeError(f"backend must be a name or an Array API namespace, not {backend!r}.")
     if module == "cupy":
-        return Backend(module, *_find_gpu(device), _precision(dtype))
+        card = gpu.find(device)
+        xp = import_module("bpxp.backend.gpu_namespace").xp
+        return Backend(module, xp, card, _precision(dtype))
     probe = import_module(module).empty(0, device=device)
     xp = np if module == "numpy" else compat.array_namespace(probe)
     return Backend(module, xp, compat.device(probe), _precision(dtype))
@@ -99,40 +119,6 @@ def _precision(dtype: Any) -> str:
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
     return name
-
-
-def _find_gpu(device: Any) -> tuple[Namespace, Any]:
-    try:
-        cupy = import_module("cupy")
-    except ImportError as error:
-        raise ImportError(
-            "backend='cupy' needs CuPy and an NVIDIA GPU. Install bpxp with its cuda12 or cuda13 "
-            "extra, or use backend='numpy'."
-        ) from error
-    try:
-        count = cupy.cuda.runtime.getDeviceCount()
-    except RuntimeError as error:
-        raise RuntimeError(
-            f"backend='cupy' found no usable GPU ({error}). Check the driver with nvidia-smi, "
-            "or use backend='numpy'."
-        ) from error
-    index = getattr(device, "id", device)
-    if index is not None and index >= count:
-        raise ValueError(f"There is no GPU {index}: use 'cupy:0' to 'cupy:{count - 1}'.")
-    return import_module("array_api_compat.cupy"), cupy.cuda.Device(index)
-
-
-@contextmanager
-def _on_gpu(device: Any) -> Iterator[None]:
-    cupy = import_module("cupy")
-    try:
-        with cupy.cuda.Device(device.id):
-            yield
-    except cupy.cuda.memory.OutOfMemoryError as error:
-        raise MemoryError(
-            f"GPU {device.id} ran out of memory. The network is unharmed: use a smaller batch, "
-            "fewer networks, or Dataset(..., chunk_rows=...) to stream the data."
-        ) from error
 
 
 def to_numpy(values: Any) -> np.ndarray:

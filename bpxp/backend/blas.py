@@ -3,7 +3,7 @@
 import ctypes
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -16,6 +16,13 @@ _pointer_at, _DATA_FIELD = ctypes.c_size_t.from_address, object.__basicsize__
 def address(array: np.ndarray) -> int:
     """`array.ctypes.data` in a tenth of the time: the first field of NumPy's PyArrayObject."""
     return _pointer_at(id(array) + _DATA_FIELD).value
+
+
+def leading_dimension(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+    """The items from one column of a matrix to the next, if it is stored by columns."""
+    (rows, columns), (down, across) = shape, strides
+    distance = across if columns > 1 else rows
+    return distance if (down == 1 or rows == 1) and distance >= rows else None
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array, Backend, Namespace, thread_count
+from bpxp.backend import Array, Backend, thread_count
 from bpxp.backend.blas import routine
 
 _STRIP, _TILE_PAIR = 160, 1024
@@ -19,10 +19,12 @@ _STRIP, _TILE_PAIR = 160, 1024
 
 def solve(backend: Backend, matrix: Array, diagonal: Array, right: Array, wanted: Array) -> Array:
     """x with (matrix + diag(diagonal)) x = right. It may be NaN where `wanted` is false."""
-    if backend.xp is not np:
-        factor, valid = _factors(backend, matrix, diagonal)
-        half = _solve_triangular(backend, factor, right[..., None], lower=True)
-        return _solve_triangular(backend, factor.mT, half, lower=False)[..., 0] * valid
+    xp = backend.xp
+    if backend.is_gpu:
+        return import_module("bpxp.backend.gpu_cholesky").solve(matrix, diagonal, right)
+    if xp is not np:
+        factor = _factors(backend, matrix, diagonal)
+        return xp.linalg.solve(factor.mT, xp.linalg.solve(factor, right[..., None]))[..., 0]
 
     def substitute(i: int, factor: np.ndarray) -> np.ndarray:
         x, n = right[i].astype(factor.dtype), len(factor)
@@ -35,11 +37,12 @@ def solve(backend: Backend, matrix: Array, diagonal: Array, right: Array, wanted
 def inverse_diagonal(backend: Backend, matrix: Array, diagonal: Array) -> Array:
     """The diagonal of the inverse: the squared lengths of the columns of the inverse factor."""
     xp = backend.xp
+    if backend.is_gpu:
+        return import_module("bpxp.backend.gpu_cholesky").inverse_diagonal(matrix, diagonal)
     if xp is not np:
-        factor, valid = _factors(backend, matrix, diagonal)
         identity = xp.broadcast_to(_identity(backend, matrix), matrix.shape)
-        inverse = _solve_triangular(backend, factor, identity, lower=True)
-        return xp.sum(inverse * inverse, axis=1) * valid
+        inverse = xp.linalg.solve(_factors(backend, matrix, diagonal), identity)
+        return xp.sum(inverse * inverse, axis=1)
 
     def invert(i: int, factor: np.ndarray) -> np.ndarray:
         n = len(factor)
@@ -109,40 +112,16 @@ def _factorise(a: np.ndarray, each: Callable[..., Any]) -> bool:
     return True
 
 
+def _factors(backend: Backend, matrix: Array, diagonal: Array) -> Array:
+    """The lower factors by any namespace, which raises an error where there is none."""
+    xp, identity, factors = backend.xp, _identity(backend, matrix), []
+    for i in range(matrix.shape[0]):
+        try:
+            factors.append(xp.linalg.cholesky(matrix[i, ...] + identity * diagonal[i, :]))
+        except (ValueError, RuntimeError):
+            factors.append(identity * xp.nan)
+    return xp.stack(factors)
+
+
 def _identity(backend: Backend, matrix: Array) -> Array:
     return backend.xp.eye(matrix.shape[-1], dtype=backend.dtype, device=backend.device)
-
-
-def _factors(backend: Backend, matrix: Array, diagonal: Array) -> tuple[Array, Array]:
-    """The lower factors, and a column that is 1 where they exist and NaN where they do not."""
-    xp, identity = backend.xp, _identity(backend, matrix)
-    matrix = matrix + identity * diagonal[..., None]
-    if backend.module == "cupy":  # it raises nothing, and leaves a pivot that is not positive
-        factor = _on_gpu(xp, xp.linalg.cholesky, matrix)
-    else:
-        factors = []
-        for i in range(matrix.shape[0]):
-            try:
-                factors.append(xp.linalg.cholesky(matrix[i, ...]))
-            except (ValueError, RuntimeError):
-                factors.append(-identity)
-        factor = xp.stack(factors)
-    pivots = xp.linalg.diagonal(factor)
-    good = xp.all((pivots > 0) & xp.isfinite(pivots), axis=1, keepdims=True)
-    valid = xp.where(good, xp.ones_like(pivots[:, :1]), xp.nan)
-    return xp.where(good[..., None], factor, identity), valid
-
-
-def _solve_triangular(backend: Backend, factor: Array, right: Array, lower: bool) -> Array:
-    if backend.module == "cupy":
-        solve = partial(import_module("cupyx.scipy.linalg").solve_triangular, lower=lower)
-        return _on_gpu(backend.xp, solve, factor, right)
-    return backend.xp.linalg.solve(factor, right)
-
-
-def _on_gpu(xp: Namespace, function: Callable[..., Array], *stacks: Array) -> Array:
-    """CuPy's batched routines are for many small matrices, so a few large ones go one by one."""
-    k, n = stacks[0].shape[:2]
-    if k == 1 or (n > 512 and k <= 8):
-        return xp.stack([function(*(stack[i] for stack in stacks)) for i in range(k)])
-    return function(*stacks)

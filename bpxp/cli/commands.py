@@ -56,6 +56,7 @@ Targets = Annotated[Path | None, Argument(help="The targets, if they have a file
 Model = Annotated[Path, Argument(help="A model file or its folder, or a net saved by MATLAB.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 Backend = Annotated[str | None, Option(help="numpy, cupy, cupy:1 or torch.")]
+Jit = Annotated[bool | None, Option(help="--no-jit uses plain array calls, and compiles nothing.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -74,6 +75,7 @@ def train(
     out: Annotated[Path | None, Option(help="The folder to write; FILE-model if left out.")] = None,
     overwrite: Overwrite = False,
     backend: Backend = None,
+    jit: Jit = None,
     target: Annotated[Names, _columns("What to predict; the last column if left out.")] = None,
     inputs: Annotated[Names, _columns("Use exactly these columns or .mat variables.")] = None,
     ignore: Annotated[Names, _columns("Leave these columns out.")] = None,
@@ -100,7 +102,7 @@ def train(
     asked = {"target": target, "inputs": inputs, "ignore": ignore, "keep": keep, "task": task}
     fitting = {"layers": layers, "solver": solver, "epochs": epochs, "networks": networks}
     testing = {"folds": folds, "time_order": time_order or None, "seed": seed}
-    options = training.Options(asked, reading, fitting | {"backend": backend}, testing)
+    options = training.Options(asked, reading, fitting | {"backend": backend, "jit": jit}, testing)
     training.train(file, target_file, options, out, overwrite)
 
 
@@ -113,6 +115,7 @@ def predict(
     out: Annotated[Path | None, Option(help="The CSV file to write; else it is printed.")] = None,
     overwrite: Overwrite = False,
     backend: Backend = None,
+    jit: Jit = None,
     inputs: Annotated[
         Names, _columns("The model's inputs in order, if they have other names here.", None)
     ] = None,
@@ -130,7 +133,7 @@ def predict(
     if out and out.suffix.lower() != ".csv":
         raise ValueError(f"The predictions are a CSV file, so end {out.name} with .csv.")
     files.check_free([out] if out else [], overwrite, [file, target_file])
-    saved = models.load(model, backend)
+    saved = models.load(model, backend, jit)
     prediction.predict(saved, file, target_file, inputs, target, coverage, reading, out)
 
 
@@ -164,8 +167,9 @@ def demo(
     out: Annotated[Path | None, Option(help="The folder to write; bpxp-demo if left out.")] = None,
     overwrite: Overwrite = False,
     backend: Backend = None,
+    jit: Jit = None,
 ) -> None:
     """Learn to read handwritten digits, and write a report. It needs no download."""
     from bpxp.cli import training
 
-    training.demo(out, overwrite, backend)
+    training.demo(out, overwrite, backend, jit)

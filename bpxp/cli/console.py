@@ -12,7 +12,7 @@ from typing import Any
 _RENAMED = {"max_iter": "epochs", "hidden_layer_sizes": "layers", "n_networks": "networks"}
 _KEYWORDS = (
     "encoding|separator|decimal|sheet|variables|header|first_row|footer|transpose|date_order|"
-    "blanks|text|numbers|backend|solver|dtype"
+    "blanks|text|numbers|backend|solver|dtype|jit"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 # Quoted text is the user's own, and is matched only so that it is passed over.

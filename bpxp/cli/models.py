@@ -74,11 +74,11 @@ class Saved:
         return np.hstack([1 - y, y]) if self.description.classes and y.shape[1] == 1 else y
 
 
-def load(path: Path, backend: str | None = None) -> Saved:
+def load(path: Path, backend: str | None = None, jit: bool | None = None) -> Saved:
     path, backend = path / FILE_NAME if path.is_dir() else path, backend or "numpy"
     if path.suffix.lower() in (".mat", ".m"):
-        return Saved(bpxp.matlab.load(path, backend=backend), {})
-    model, metadata = bpxp.load(path, backend), summary(path)["metadata"]
+        return Saved(bpxp.matlab.load(path, backend=backend, jit=jit), {})
+    model, metadata = bpxp.load(path, backend, jit=jit), summary(path)["metadata"]
     return Saved(model, metadata.get("bpxp train", {}) if isinstance(metadata, dict) else {})
 
 

@@ -131,7 +131,7 @@ def _predictions(
     return files.beside(frame, added), remarks
 
 
-def demo(out: Path | None, overwrite: bool, backend: str | None) -> None:
+def demo(out: Path | None, overwrite: bool, backend: str | None, jit: bool | None) -> None:
     folders = (Path("bpxp-demo" + f"-{i}" * (i > 1)) for i in itertools.count(1))
     out = out or next(folder for folder in folders if overwrite or not folder.exists())
     _check_folder(out, [*RESULTS, "digits.csv"], overwrite, [])
@@ -139,7 +139,7 @@ def demo(out: Path | None, overwrite: bool, backend: str | None) -> None:
     digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     write_atomically(out / "digits.csv", files.as_csv(digits))
     say("Handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak; UCI), as scikit-learn has them.")
-    quick = {"layers": "64", "networks": 3, "backend": backend}
+    quick = {"layers": "64", "networks": 3, "backend": backend, "jit": jit}
     options = Options({}, {}, quick, {"folds": 1, "seed": 0})
     train(out / "digits.csv", None, options, out, overwrite)
     say(f"\nOpen {out / 'report.html'}, then try a table of your own: bpxp train FILE")

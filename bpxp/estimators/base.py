@@ -88,7 +88,9 @@ class BaseMLP(Settings, BaseEstimator, ABC):
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score)
 
         before = 0 if summary else len(self.groups_[0].history)
-        build = summary and Builder(summary, data.t, self._loss(), self.backend, complete=True)
+        build = summary and Builder(
+            summary, data.t, self._loss(), self.backend, self.jit, complete=True
+        )
         if build and folds:
             self.groups_, *held = compete(plans, build, trainer, seed, "n_networks" in given)
             self._calibrate(*held)
@@ -123,7 +125,7 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             problem = replace(fitted._problem(data, summary), rows=10_000)  # more are to come
             plan = rule.candidates(problem, (solver,), {"n_networks": 1} | given)[0]
             plan = for_partial_fit(replace(plan, steps=None), solver, given)
-            build = Builder(summary, data.t, fitted._loss(), self.backend, complete=False)
+            build = Builder(summary, data.t, fitted._loss(), self.backend, self.jit, complete=False)
             fitted.groups_, fitted.tally_ = [build(plan, self._seed())], Tally()
             self.__dict__ = dict(vars(fitted))
         elif not self.sparse_ and (new := columns.with_new_categories(data.x, self.columns_)):

@@ -70,6 +70,10 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
         p = self.predict_proba(X)
         return (p > 0.5).astype(int) if self.multilabel_ else self.classes_[p.argmax(axis=1)]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, for arrays of any backend."""
+        return super().score(X, *columns.on_host(y, sample_weight))
+
     def _shaped(self, each_output: np.ndarray) -> np.ndarray:
         both = [-each_output, each_output]
         return np.concatenate(both, axis=1) if self.n_outputs_ == 1 else each_output

@@ -99,6 +99,10 @@ def targets(y: Any, shape: tuple[int, int]) -> np.ndarray:
     return y
 
 
+def on_host(*arrays: Any) -> list[Any]:
+    return [None if array is None else to_numpy(dense(array)) for array in arrays]
+
+
 def weights(weight: Any, rows: int) -> np.ndarray:
     weight = to_numpy(weight).astype(float)
     if weight.shape not in ((), (rows,)):

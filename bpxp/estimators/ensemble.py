@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from bpxp.backend import to_numpy
+from bpxp.backend import resolve, to_numpy
 from bpxp.estimators.folds import Rows
 from bpxp.estimators.group import Group, influence
 from bpxp.estimators.inputs import Summary, sources
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.training import Trainer
 from bpxp.history import History
+from bpxp.jit import Jit
 from bpxp.network import Network
 from bpxp.nn.initialisers import NguyenWidrow
 from bpxp.nn.losses import Loss
@@ -33,6 +34,7 @@ class Builder:
     targets: np.ndarray
     loss: Loss
     backend: Any
+    jit: Jit
     complete: bool  # whether these are all the rows, so that what is constant will stay so
 
     def __call__(self, recipe: Recipe, seed: int, relevance: np.ndarray | None = None) -> Group:
@@ -49,7 +51,9 @@ class Builder:
             backend=self.backend,
             dtype=recipe.dtype,
             seed=seed,
-            jit=False if brief else None,
+            jit=False
+            if brief and self.jit is None and not resolve(self.backend).is_gpu
+            else self.jit,
         )
         # Weights from a constant input, or to a constant target, start at 0 and so stay there.
         unused, flat = self.summary.unused[columns], abs(self.targets).max(axis=0) == 0

@@ -39,7 +39,7 @@ class Group:
         """A copy with some of the networks, and the same share."""
         history, curves = History(len(which)), table_of(self.history)
         kept = {name: curve[:, which] for name, curve in curves.items()}
-        history.extend(np.arange(len(which)), len(self.history), kept)
+        history.extend(len(self.history), kept)
         history.best_epochs = self.history.best_epochs[which]
         history.stops = [self.history.stops[i] for i in which]
         return replace(self, network=some_of([self.network], which), history=history)
@@ -103,9 +103,8 @@ def evaluate(
     with backend.active():
         w = backend.asarray(network.learner.w)
         worthwhile = w.shape[0] * w.shape[1] * z.shape[0] > _COMPILE_ABOVE
-        predictor = prediction.Predictor(
-            network.model, Engine.choose(backend, None if worthwhile else False)
-        )
+        compiled = network.engine.compiled and (worthwhile or backend.is_gpu)
+        predictor = prediction.Predictor(network.model, Engine(backend, compiled))
         return np.concatenate([to_numpy(y) for y in predictor.pieces(function, w, z)], axis=1)
 
 

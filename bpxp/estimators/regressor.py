@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bpxp import checks
+from bpxp.estimators.columns import on_host
 from bpxp.estimators.folds import Rows
 from bpxp.estimators.inputs import moments, reined_in, scale_for
 from bpxp.estimators.inspection import InspectableMLP
@@ -42,6 +43,7 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
     n_networks : how many networks to average.
     n_jobs : how many of joblib's workers to spread them over. The result is the same.
     backend, dtype : where to train, and in which precision, as for `Network`.
+    jit : False runs the maths as plain array calls, as for `Network`.
 
     Examples
     --------
@@ -63,6 +65,10 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
     def predict(self, X: Any) -> np.ndarray:
         """The answers in the target's units: (rows,) for one target, and else (rows, targets)."""
         return self._shaped(self._over_rows(X, self._outputs))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², for arrays of any backend."""
+        return super().score(X, *on_host(y, sample_weight))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of intervals that hold this share of new rows' targets.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bpxp import checks
+from bpxp.jit import Jit
 
 STOCHASTIC = ("adam", "sgd")
 SOLVERS = (*STOCHASTIC, "bayesian_lm", "lm", "lbfgs", "scg", "rprop")
@@ -61,6 +62,7 @@ class Settings:
     n_jobs: int | None = None
     backend: Any = "numpy"
     dtype: str = "auto"
+    jit: Jit = None
 
 
 def given_settings(estimator: Settings) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class Trainer:
             warnings.warn(str(error), RuntimeWarning, 4)
             history.stops = [Stop.DIVERGED] * len(everyone)
         else:
-            history.extend(everyone, 1, dict.fromkeys(history.curves, np.nan) | {"loss": loss})
+            history.extend(1, dict.fromkeys(history.curves, np.nan) | {"loss": loss})
             history.best_epochs[:], history.stops = len(history), [Stop.EPOCHS] * len(everyone)
 
     def _encoded(self, group: Group, recipe: Recipe) -> "Trainer":
@@ -163,7 +163,7 @@ def _append(whole: History, parts: tuple[History, ...], scores: np.ndarray | Non
         if scores is not None and scores.size:
             curves["validation_score"] = np.where(np.isnan(curves["loss"]), np.nan, scores)
         whole.epochs = before
-        whole.extend(which, len(part), blank | curves)
+        whole.extend(len(part), blank | curves, which)
         whole.best_epochs[which] = before + part.best_epochs
     whole.epochs = before + max(map(len, parts))
     whole.stops = [stop for part in parts for stop in part.stops]

@@ -2,20 +2,24 @@
 
 import operator
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array, Backend
+from bpxp.backend import Array, Backend, gpu
 from bpxp.jit.program import Block, Job, Table
 from bpxp.tree import flatten, map_leaves, unflatten
+
+_BLOCKS_KEPT = 4  # most steps work on the same block: a whole batch, or the short last one
+_FLUSH_EVERY = 64  # steps; an average decays too slowly to turn subnormal between two flushes
 
 
 class EagerProgram:
     def __init__(self, job: Job, backend: Backend) -> None:
         self.job, self.backend, self.xp = job, backend, backend.xp
-        self.items = 1 << (21 if backend.xp is np else 25)
+        self.items = _working_items(backend)
+        self._block_of = lru_cache(_BLOCKS_KEPT)(partial(whole_block, backend=backend))
 
     def map(self, state: Any, shared: Any, count: int) -> Array:
         return self.xp.concat(list(self._blocks(state, arrays(shared), count)), axis=1)
@@ -30,7 +34,7 @@ class EagerProgram:
         for i, count in enumerate(counts.tolist()):
             tick = unflatten(structure, [column[i].item() for column in columns])
             total = reduce(_add, self._blocks(state, shared, count, tick))
-            if i % 64 == 0:
+            if i % _FLUSH_EVERY == 0 and not self.backend.is_gpu:
                 state = map_leaves(self._flush, state)
             state, record = self.job.update(state, shared, total, tick, self.xp)
             records.append(record)
@@ -41,7 +45,7 @@ class EagerProgram:
         networks = flatten(state)[0][0].shape[0]
         size = max(self.job.size, self.items // (self.job.width * networks))
         for first in range(0, count, size):
-            block = whole_block(first, min(first + size, count), self.backend, tick)
+            block = self._block_of(first, min(first + size, count))._replace(tick=tick)
             yield self.job.block(state, shared, block, self.xp)
 
     def _flush(self, x: Array) -> Array:
@@ -51,10 +55,17 @@ class EagerProgram:
         return self.xp.where(self.xp.abs(x) < 1e5 * self.xp.finfo(x.dtype).smallest_normal, 0.0, x)
 
 
-def whole_block(first: int, stop: int, backend: Backend, tick: Any = None) -> Block:
+def _working_items(backend: Backend) -> int:
+    """How many numbers one block may keep: a cache's worth, or an eighth of a GPU's memory."""
+    if backend.is_gpu:
+        return gpu.total_bytes(backend.device.id) // (8 * np.dtype(backend.precision).itemsize)
+    return 1 << (21 if backend.xp is np else 25)
+
+
+def whole_block(first: int, stop: int, backend: Backend) -> Block:
     """These rows, with no padding."""
     index = backend.xp.arange(first, stop, dtype=backend.xp.int32, device=backend.device)[None, :]
-    return Block(index, index < stop, tick)
+    return Block(index, index < stop)
 
 
 def arrays(tree: Any) -> Any:

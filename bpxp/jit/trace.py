@@ -40,6 +40,11 @@ class Trace(NamedTuple):
     starts: list[int]  # their offsets within OUT, in items; the last entry is its length
     dtype: np.dtype
 
+    def overwritten(self) -> set[int]:
+        """The slots that the update writes to."""
+        kernels = self.update.kernels if self.update else ()
+        return {view.buffer.slot for kernel in kernels for view in kernel.writes()}
+
     def unpack(self, total: Array) -> Any:
         """The block function's results, from a row of OUT for each network."""
         results = [

@@ -69,7 +69,7 @@ def pair_sums(j: Jacobian, upper: Sequence[Array], xp: Namespace) -> Array:
         else:
             d = _flat(xp.sum(_products(j.deltas[first], j.deltas[second]), axis=0), xp)
             a = _flat(_products(inputs[first], inputs[second]), xp)
-        blocks.append(xp.reshape(d @ a.mT, (d.shape[0], -1)))
+        blocks.append(xp.reshape(xp.matmul(d, a.mT), (d.shape[0], -1)))
     return xp.concat(blocks, axis=1)
 
 
@@ -120,7 +120,8 @@ def kernels(j: Jacobian, xp: Namespace) -> tuple[Array, Array]:
     of_biases = of_weights = 0.0
     for layer, delta in zip(j.layers, j.deltas, strict=True):
         d = xp.reshape(xp.permute_dims(delta, (1, 2, 0, 3)), (k, -1, outputs * n))
-        dd, aa = xp.reshape(d.mT @ d, (k, outputs, n, outputs, n)), layer.inputs.mT @ layer.inputs
+        dd = xp.reshape(xp.matmul(d.mT, d), (k, outputs, n, outputs, n))
+        aa = xp.matmul(layer.inputs.mT, layer.inputs)
         of_biases, of_weights = of_biases + dd, of_weights + dd * aa[:, None, :, None, :]
     shape = (k, outputs * n, outputs * n)
     return xp.reshape(of_biases, shape), xp.reshape(of_weights, shape)
@@ -129,7 +130,7 @@ def kernels(j: Jacobian, xp: Namespace) -> tuple[Array, Array]:
 def times(model: Model, j: Jacobian, v: Array, xp: Namespace) -> Array:
     """J v, shaped like the residuals."""
     parts = zip(model.split(v, xp), j.layers, j.deltas, strict=True)
-    total = sum(xp.sum(delta * affine(part, layer.inputs), axis=2) for part, layer, delta in parts)
+    total = sum(xp.sum(d * affine(part, layer.inputs, xp), axis=2) for part, layer, d in parts)
     return xp.permute_dims(total, (1, 0, 2))
 
 

@@ -17,9 +17,9 @@ class Layer(NamedTuple):
     kept: Array | None  # the dropout factor on a
 
 
-def affine(layer: Array, inputs: Array) -> Array:
+def affine(layer: Array, inputs: Array, xp: Namespace) -> Array:
     """W inputs + b, for a layer [b W]."""
-    return layer[..., 1:] @ inputs + layer[..., :1]
+    return xp.matmul(layer[..., 1:], inputs) + layer[..., :1]
 
 
 def forward(
@@ -28,7 +28,7 @@ def forward(
     """Every layer's values for the samples x. `dropout` has a factor for each hidden layer."""
     layers = []
     for i, (layer, f) in enumerate(zip(model.split(w, xp), model.activations, strict=True)):
-        z = affine(layer, x)
+        z = affine(layer, x, xp)
         a = f.forward(z, xp)
         kept = dropout[i] if i < len(dropout) else None
         layers.append(Layer(layer[..., 1:], x, z, a, kept))
@@ -47,7 +47,7 @@ def backward(model: Model, layers: Sequence[Layer], delta: Array, xp: Namespace)
         delta = model.output.backward(layers[-1].z, layers[-1].a, delta, xp)
     deltas = [delta]
     for i in reversed(range(len(model.hidden))):
-        delta = layers[i + 1].weights.mT @ delta
+        delta = xp.matmul(layers[i + 1].weights.mT, delta)
         if layers[i].kept is not None:
             delta = delta * layers[i].kept
         delta = model.hidden[i].backward(layers[i].z, layers[i].a, delta, xp)
@@ -59,10 +59,10 @@ def weight_gradient(
     model: Model, layers: Sequence[Layer], deltas: Sequence[Array], xp: Namespace
 ) -> Array:
     """dL/d[b W] = delta [1 inputs'], summed over samples, as flat vectors."""
-    blocks = [
-        xp.concat([xp.sum(delta, axis=-1, keepdims=True), delta @ layer.inputs.mT], axis=-1)
-        for layer, delta in zip(layers, deltas, strict=True)
-    ]
+    blocks = []
+    for layer, delta in zip(layers, deltas, strict=True):
+        by_bias = xp.sum(delta, axis=-1, keepdims=True)
+        blocks.append(xp.concat([by_bias, xp.matmul(delta, layer.inputs.mT)], axis=-1))
     return model.join(blocks, xp)
 
 
@@ -91,4 +91,4 @@ def input_gradient(model: Model, layers: Sequence[Layer], output: Array, xp: Nam
     delta = output * xp.ones_like(layers[-1].a)
     if model.loss.link:
         delta = model.output.backward(layers[-1].z, layers[-1].a, delta, xp)
-    return layers[0].weights.mT @ backward(model, layers, delta, xp)[0]
+    return xp.matmul(layers[0].weights.mT, backward(model, layers, delta, xp)[0])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bpxp import checks
 from bpxp.backend import Array, Namespace
-from bpxp.optim.fullbatch import Curvature, FullBatch, Point, choose, dot, norm
+from bpxp.optim.fullbatch import Curvature, FullBatch, Point, dot, norm
 
 _LEAST_MU = 1e-20
 
@@ -38,13 +38,16 @@ class _Damped(FullBatch):
         """
         xp, start, to_beat = objective.xp, point.w, merit(point)
         trying = mu <= self.mu_max
-        while xp.any(trying):
+        while True:
             trial = objective.gradient(start - step(mu, trying))
             good = trying & (merit(trial) < to_beat)
-            point, trying = choose(good, trial, point, xp), trying & ~good
+            pairs = zip(trial[:4], point[:4], strict=True)
+            point = Point(*(xp.where(good, new, old) for new, old in pairs))
+            trying = trying ^ good
             mu = xp.where(good, mu * self.mu_dec, xp.where(trying, mu * self.mu_inc, mu))
             trying = trying & (mu <= self.mu_max)
-        return point, xp.where(mu > _LEAST_MU, mu, _LEAST_MU)
+            if not xp.any(trying):  # the only value that is read back, and so waits for a GPU
+                return point, xp.where(mu > _LEAST_MU, mu, _LEAST_MU)
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ class BayesianLM(_Damped):
         pull = alpha / beta * point.w
         point, mu = self._search(
             objective,
-            point._replace(curvature=None),
+            point,
             mu,
             lambda mu, wanted: system.solve((alpha + mu) / beta, pull, wanted),
             lambda p: 2 * beta * p.value + alpha * dot(p.w, p.w, xp),

@@ -20,10 +20,10 @@ from bpxp.training.objective import summed_gradient
 
 
 def _step(own: Any, shared: Any, block: Block, xp: Namespace) -> Any:
-    (w, memory, gradient), (optimizer, decay, not_bias) = own, shared
+    (w, state, gradient), (optimizer, decay, not_bias) = own, shared
     gradient = penalised(gradient, w, decay, not_bias, xp)
-    w, memory = optimizer.step(w, gradient, memory, optimizer.lr, not_bias, xp)
-    return w, memory, xp.sum(0 * w, axis=1, keepdims=True)  # NaN if any weight overflowed
+    w, state = optimizer.step(w, gradient, state, optimizer.lr, not_bias, xp)
+    return w, state, xp.sum(0 * w, axis=1, keepdims=True)  # NaN if any weight overflowed
 
 
 class HandStep:
@@ -77,12 +77,12 @@ class HandStep:
         if self._not_bias is None:
             self._not_bias = self.backend.asarray(self.model.not_bias(np), "bool")
         learner.adopt(optimizer)
-        own = w, optimizer.init(w, xp) if learner.memory is None else learner.memory, gradient
+        own = w, optimizer.init(w, xp) if learner.state is None else learner.state, gradient
         shared = optimizer, l2 / self._total, self._not_bias
-        w, memory, overflow = self._program(Job(_step, 1, 1)).sum(own, shared, 1)
+        w, state, overflow = self._program(Job(_step, 1, 1)).sum(own, shared, 1)
         if xp.any(xp.isnan(overflow)):
             raise FloatingPointError(f"{Stop.DIVERGED} The last finite weights are kept.")
-        learner.w, learner.memory, learner.run = w, memory, None
+        learner.w, learner.state, learner.run = w, state, None
         self.forget()
 
     def forget(self) -> None:

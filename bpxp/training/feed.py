@@ -119,9 +119,15 @@ class Feed:
                 self._whole = Tables.of(whole, self.backend, self.extra), self.count
             yield self._whole
             return
-        source, seen = map(self._fetch, self.data.chunks(multiple, rng)), 0
-        # A GPU's arrays must be read on the caller's own thread, which has its device and stream.
-        for chunk in _read_ahead(source) if self.data.survey.on_host else source:
+        chunks = map(self._fetch, self.data.chunks(multiple, rng))
+        if self.data.survey.on_host:
+            yield from self.backend.overlapped(self._counted(_read_ahead(chunks)))
+        else:  # a GPU's arrays must be read on the caller's own thread, with its device and stream
+            yield from self._counted(chunks)
+
+    def _counted(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Tables, int]]:
+        seen = 0
+        for chunk in chunks:
             count = chunk.x.shape[0] if chunk.rows is None else len(chunk.rows)
             if (seen := seen + count) > self.count:
                 break

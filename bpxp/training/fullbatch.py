@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array, to_numpy
+from bpxp.backend import Array
 from bpxp.backend.blas import one_blas_thread
 from bpxp.history import Stop
 from bpxp.optim.fullbatch import FullBatch, Point
 from bpxp.training.objective import Objective
 from bpxp.training.stepper import Advance
+from bpxp.training.stopping import Threshold
 
 
 class Iterations:
@@ -19,6 +20,10 @@ class Iterations:
 
     def __init__(self, objective: Objective, optimizer: FullBatch) -> None:
         self.everyone, self.optimizer = objective, optimizer
+        self.rules = (
+            Threshold("_stalled", Stop.STALLED, high=1),
+            Threshold("gradient", Stop.CONVERGED, low=optimizer.min_gradient),
+        )
 
     def epochs_within(self, seconds: float) -> int:
         return 1
@@ -26,26 +31,21 @@ class Iterations:
     def running(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.everyone.threaded_blas else one_blas_thread
 
-    def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
+    def begin(self, networks: np.ndarray, w: Array, state: Any) -> Advance:
         self.objective = self.everyone.only(networks)
         point = self.objective.gradient(w)
-        return self._arrive(
-            point, self.optimizer.init(self.objective, point) if memory is None else memory
-        )
+        if state is None:
+            state = self.optimizer.init(self.objective, point)
+        return self._arrive(point, state)
 
     def advance(
-        self, w: Array, memory: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
+        self, w: Array, state: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
     ) -> Advance:
-        return self._arrive(*self.optimizer.step(self.objective, self.point, memory))
+        return self._arrive(*self.optimizer.step(self.objective, self.point, state))
 
-    def _arrive(self, point: Point, memory: Any) -> Advance:
+    def _arrive(self, point: Point, state: Any) -> Advance:
         self.point, xp = point, self.objective.xp
-        numbers = {"loss": point.loss, **self.optimizer.report(point, memory, xp)}
-        table = to_numpy(xp.concat(list(numbers.values()), axis=1)).T  # one visit to the device
-        curves = dict(zip(numbers, table[:, None, :], strict=True))
-        stops = {}
-        if (stalled := self.optimizer.stalled(memory)) is not None:
-            stops[Stop.STALLED] = to_numpy(stalled)[:, 0]
-        stops[Stop.CONVERGED] = curves["gradient"][0] <= self.optimizer.min_gradient
-        stops[Stop.DIVERGED] = ~np.isfinite(curves["loss"][0])
-        return Advance(point.w, memory, curves, stops)
+        numbers = {"loss": point.loss, **self.optimizer.report(point, state, xp)}
+        if (stalled := self.optimizer.stalled(state)) is not None:
+            numbers["_stalled"] = xp.astype(stalled, point.loss.dtype)
+        return Advance(point.w, state, numbers)

@@ -73,6 +73,8 @@ class SecondOrder(Objective):
 
     def diagonal(self, shift: Array) -> Array:
         """The penalty's curvature, plus a shift."""
+        if not self.l2:
+            return self.xp.broadcast_to(shift, (shift.shape[0], self.model.n_weights))
         return shift + self.xp.where(self.not_bias, self.l2 / self.total, 0.0)
 
 

@@ -1,7 +1,7 @@
 """All that training changes, and carries from one `train` call to the next."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,12 @@ class Run:
     first: int  # its epochs, counted from the network's first
     last: int
     best_w: Array
-    best: np.ndarray  # each network's lowest watched loss
-    stale: np.ndarray  # and its epochs in a row without a real improvement
 
 
 @dataclass
 class Learner:
     w: Array
-    memory: Any = None  # the optimiser's state
+    state: Any = None  # the optimiser's state
     optimizer: str | None = None  # whose state that is
     local: bool = False  # whether that state makes sense only at the weights where it was left
     epoch: int = 0
@@ -39,14 +37,14 @@ class Learner:
         """Put other weights in place of those that training arrived at."""
         self.w, self.scores = w, None
         if self.local:
-            self.memory = None
+            self.state = None
 
     def adopt(self, optimizer: object) -> None:
         """Keep the optimiser's state if it is the one last used."""
         self.local = isinstance(optimizer, FullBatch)  # these keep some settings in their state
         name = repr(optimizer) if self.local else type(optimizer).__name__
         if name != self.optimizer:
-            self.memory, self.optimizer = None, name
+            self.state, self.optimizer = None, name
 
     def span(self, epochs: int, validation: Objective | None) -> range:
         """The epochs of a `train` call: those of the open run, if the call takes it up again.
@@ -68,9 +66,7 @@ class Learner:
     def begin(self, span: range, optimizer: object) -> History:
         self.adopt(optimizer)
         if self.history is None or span.start == self.epoch:
-            k = self.w.shape[0]
-            self.run = Run(span.start, span.stop, self.w, np.full(k, np.inf), np.zeros(k, int))
-            self.history = History(k)
+            self.run, self.history = Run(span.start, span.stop, self.w), History(self.w.shape[0])
         return self.history
 
     def members(self, combine: str) -> np.ndarray:
@@ -94,12 +90,7 @@ class Learner:
             host = to_numpy(array).copy()
             return backend.asarray(host, None if floating else host.dtype.name)
 
-        run = self.run and Run(
-            self.run.first,
-            self.run.last,
-            move(self.run.best_w),
-            *deepcopy((self.run.best, self.run.stale)),
-        )
-        w, memory = map_leaves(move, (self.w, self.memory))
+        run = self.run and replace(self.run, best_w=move(self.run.best_w))
+        w, state = map_leaves(move, (self.w, self.state))
         records = deepcopy((self.history, self.scores))
-        return Learner(w, memory, self.optimizer, self.local, self.epoch, run, *records)
+        return Learner(w, state, self.optimizer, self.local, self.epoch, run, *records)

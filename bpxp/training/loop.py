@@ -1,40 +1,36 @@
 """The one loop: epochs, validation, the best weights, stopping, progress and history."""
 
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.backend import Array, Backend, to_numpy
+from bpxp.backend import Array, to_numpy
 from bpxp.history import Stop
+from bpxp.jit import Engine
 from bpxp.training.learner import Learner
 from bpxp.training.objective import Objective
 from bpxp.training.progress import Progress
 from bpxp.training.ranks import Ranks
-from bpxp.training.stepper import Advance, Stepper
+from bpxp.training.stepper import Stepper
+from bpxp.training.stopping import Curves, StopRule
+from bpxp.training.stretch import Stretch, read, run_ahead
 from bpxp.tree import map_leaves
 
-_SECONDS_AT_ONCE, _SECONDS_AT_RISK = 0.2, 0.002
-Curves = dict[str, np.ndarray]  # each (epochs, active networks)
-Reasons = dict[Stop, np.ndarray]  # each a mask over the active networks
+_SECONDS_AT_ONCE = 0.2  # so that progress shows, and Ctrl-C is noticed
+_SECONDS_AT_RISK = 0.002  # on a CPU, where a rule may show that they were run for nothing
+# A stretch may keep each epoch's weights: at most so many copies, and so many numbers in all.
+_MOST_COPIES, _MOST_KEPT = 32, 1 << 26
 
 
-@dataclass(frozen=True)
-class Rules:
-    """When to stop, and what to keep."""
+class Verdict(NamedTuple):
+    """What the rules make of a stretch."""
 
-    patience: int | None
-    min_delta: float
-    goal: float | None
-    time_limit: float | None
-    keep_best: bool
-
-    @property
-    def judge_each_epoch(self) -> bool:
-        return self.keep_best or self.patience is not None or self.goal is not None
+    epochs: np.ndarray  # how many of them count, for each network
+    stops: dict[int, Stop]  # the networks that stop, and why
+    states: list[Any]  # the rules' own
 
 
 @dataclass
@@ -43,17 +39,22 @@ class Loop:
 
     learner: Learner
     stepper: Stepper
-    validation: Objective | None
-    rules: Rules
+    monitors: Mapping[str, Objective]  # by the name of their curve
+    rules: Sequence[StopRule]  # of two that are met together, the later gives the reason
+    keep_best: bool
+    time_limit: float | None
     callback: Callable[[], bool] | None
     progress: Progress
-    backend: Backend
+    engine: Engine
     ranks: Ranks
 
     def __call__(self) -> None:
         assert self.learner.run is not None and self.learner.history is not None  # noqa: PT018
-        self.run, self.history, self.xp = self.learner.run, self.learner.history, self.backend.xp
-        self.watched = "loss" if self.validation is None else "validation_loss"
+        self.run, self.history = self.learner.run, self.learner.history
+        self.backend, self.xp = self.engine.backend, self.engine.backend.xp
+        self.rules, self.networks = [*self.rules, *self.stepper.rules], len(self.history.stops)
+        self.watched = "validation_loss" if "validation_loss" in self.monitors else "loss"
+        self.best = np.full(self.networks, np.inf)  # each network's lowest watched loss
         self.began, reason = time.perf_counter(), Stop.INTERRUPTED
         try:
             with self.stepper.running():
@@ -63,120 +64,147 @@ class Loop:
             self.progress.close()
 
     def _train(self) -> Stop:
-        learner, rules = self.learner, self.rules
-        # Several epochs go at once unless each needs its weights seen. If one of them turns out
-        # to stop a network, they are run again only as far as that one.
-        most = 1 if self.callback or self.validation or rules.keep_best else sys.maxsize
-        until = 0
+        learner = self.learner
+        self._recall()
         self._regroup()
+        # Each epoch's weights are kept if they will be needed, or if waiting costs more. If not,
+        # and a network turns out to stop midway, the stretch is run again only as far as that.
+        singly = bool(self.monitors or self.keep_best or (self.rules and self.engine.queues))
+        until = 0
         while self.active.size and learner.epoch < self.run.last:
             if self._out_of_time():
                 return Stop.TIME_LIMIT
             left = (until if until > learner.epoch else self.run.last) - learner.epoch
-            seconds = _SECONDS_AT_RISK if rules.judge_each_epoch else _SECONDS_AT_ONCE
-            epochs = min(most, left, self.stepper.epochs_within(seconds))
-            w, memory = self._take((learner.w, learner.memory))
-            result = self.stepper.advance(w, memory, learner.epoch, epochs, self._out_of_time)
-            finite = to_numpy(self.xp.all(self.xp.isfinite(result.w), axis=1))
-            finite = finite & np.isfinite(result.curves["loss"]).all(axis=0)
-            if epochs > 1 and not finite.all():
-                most = 1
-                continue
-            if epochs > 1 and (first := self._first_to_stop(result.curves)) < epochs:
-                until = learner.epoch + first
-                continue
-            self._commit(result, finite)
+            epochs = range(learner.epoch, learner.epoch + min(left, self._epochs_at_once(singly)))
+            start = self._take((learner.w, learner.state))
+            advances = run_ahead(self.stepper, start, epochs, singly, self._out_of_time)
+            stretch = self._read(advances, 1 if singly else len(epochs))
+            verdict = self._judge(stretch)
+            if len(stretch.ends) < stretch.epochs and verdict.stops:
+                if stretch.overflowed.any():
+                    singly = True
+                    continue
+                if (first := int(verdict.epochs[self.active].min())) < stretch.epochs:
+                    until = learner.epoch + first
+                    continue
+            self._commit(stretch, verdict)
             if self.callback and self._call_back(self.callback):
                 return Stop.CALLBACK
-            if not result.whole:
+            if not stretch.whole:
                 return Stop.TIME_LIMIT
         return Stop.EPOCHS
 
+    def _epochs_at_once(self, singly: bool) -> int:
+        if self.callback:
+            return 1
+        at_risk = self.rules and not self.engine.queues
+        epochs = self.stepper.epochs_within(_SECONDS_AT_RISK if at_risk else _SECONDS_AT_ONCE)
+        if singly and epochs > 1:
+            weights = self.active.size * self.learner.w.shape[1]
+            return max(1, min(epochs, _MOST_COPIES, _MOST_KEPT // weights))
+        return epochs
+
     def _out_of_time(self) -> bool:
         self.progress.show(self.history)
-        limit = self.rules.time_limit
+        limit = self.time_limit
         return limit is not None and self.ranks.any(time.perf_counter() - self.began >= limit)
+
+    def _recall(self) -> None:
+        """Show the rules any epochs that the run had before it was taken up again."""
+        history = self.history
+        self.states: list[Any] = [None] * len(self.rules)
+        first = {name: values[None] for name, values in history.initial.items()}
+        for curves in (first, history.tables):
+            if len(curves.get(self.watched, ())):
+                self.states = self._ask_rules(curves)[1]
+                self.best = np.fmin(self.best, np.fmin.reduce(curves[self.watched]))
 
     def _regroup(self) -> None:
         """Turn to the networks that are still training, and judge them if they are new."""
-        history = self.history
+        learner, history = self.learner, self.history
         self.active = np.flatnonzero([stop is None for stop in history.stops])
         if not self.active.size:
             return
-        start = self._begin()
-        self._validation = self.validation and self.validation.only(self.active)
-        if not history.initial:
-            curves = start.curves | self._validate(start.w)
-            history.initial = {name: curve[0] for name, curve in curves.items()}
-            self._stop(start.stops | self._judge(start.w, curves))
+        start = self.stepper.begin(self.active, *self._take((learner.w, learner.state)))
+        if learner.state is None:  # a network that has stopped gets any row: it will use none
+            rows = np.searchsorted(self.active, np.arange(self.networks)) % self.active.size
+            learner.state = start.state if self._everyone else self._rows(start.state, rows)
+        self._monitors = {name: each.only(self.active) for name, each in self.monitors.items()}
+        if not (history.initial or history.epochs) and (start.terms or self.monitors):
+            stretch = self._read([start], 1)
+            history.initial = {name: curve[0] for name, curve in _public(stretch.curves).items()}
+            if self.watched in stretch.curves:
+                self.best = np.fmin(self.best, history.initial[self.watched])
+                self._stop(self._judge(stretch))
 
-    def _begin(self) -> Advance:
-        learner = self.learner
-        start = self.stepper.begin(self.active, *self._take((learner.w, learner.memory)))
-        if learner.memory is None:  # a network that has stopped gets any row: it will use none
-            rows = np.searchsorted(self.active, np.arange(len(self.history.stops)))
-            everyone = self.active.size == len(rows)
-            learner.memory = (
-                start.memory if everyone else self._rows(start.memory, rows % self.active.size)
+    def _read(self, advances: Any, each: int) -> Stretch:
+        """The stretch, with a column for every network."""
+        stretch = read(advances, each, self._monitors, self.xp)
+        if self._everyone:
+            return stretch
+
+        def widened(values: np.ndarray, fill: Any) -> np.ndarray:
+            wide = np.full((stretch.epochs, self.networks), fill)
+            wide[:, self.active] = values
+            return wide
+
+        curves = {name: widened(curve, np.nan) for name, curve in stretch.curves.items()}
+        return stretch._replace(curves=curves, overflowed=widened(stretch.overflowed, False))
+
+    def _ask_rules(self, curves: Curves) -> tuple[list[np.ndarray], list[Any]]:
+        curves = curves | {"watched": curves[self.watched]}
+        answers = [rule(curves, s) for rule, s in zip(self.rules, self.states, strict=True)]
+        return [met for met, _ in answers], [state for _, state in answers]
+
+    def _judge(self, stretch: Stretch) -> Verdict:
+        """A network keeps the epoch at which a rule stops it, but not one that overflowed."""
+        masks, states = self._ask_rules(stretch.curves)
+        met = np.array([*masks, stretch.overflowed])  # (reasons, epochs, networks)
+        epochs, stops = np.zeros(self.networks, int), {}
+        epochs[self.active] = stretch.epochs
+        if met.any():
+            reasons, ending = [*(rule.reason for rule in self.rules), Stop.DIVERGED], met.any(0)
+            for i in self.active[ending.any(axis=0)[self.active]]:
+                epoch = ending[:, i].argmax()
+                stops[i] = reasons[np.flatnonzero(met[:, epoch, i])[-1]]
+                epochs[i] = epoch + 1 - stretch.overflowed[epoch, i]
+        return Verdict(epochs, stops, states)
+
+    def _commit(self, stretch: Stretch, verdict: Verdict) -> None:
+        learner, history, before = self.learner, self.history, self.history.epochs
+        if epochs := int(verdict.epochs.max()):
+            curves = _public(stretch.curves)
+            curves["seconds"] = time.perf_counter() - self.began
+            if verdict.stops or not self._everyone:
+                counts = np.arange(stretch.epochs)[:, None] < verdict.epochs
+                curves = {name: np.where(counts, c, np.nan)[:epochs] for name, c in curves.items()}
+            latest = learner.w, learner.state
+            for end in set(verdict.epochs.tolist()) - {0}:
+                latest = self._put(latest, stretch.ends[end], verdict.epochs == end)
+            history.extend(epochs, curves)
+            learner.w, learner.state, learner.epoch = *latest, self.run.first + history.epochs
+            if self.keep_best:
+                self._keep_best(stretch, curves[self.watched], before)
+            else:
+                np.copyto(history.best_epochs, before + verdict.epochs, where=verdict.epochs > 0)
+        self._stop(verdict)
+
+    def _keep_best(self, stretch: Stretch, losses: np.ndarray, before: int) -> None:
+        lowest = np.fmin.reduce(losses)
+        if (better := lowest < self.best).any():
+            ends = (1 + (losses == lowest).argmax(axis=0)) * better
+            for end in set(ends.tolist()) - {0}:
+                self.run.best_w = self._put(self.run.best_w, stretch.ends[end][0], ends == end)
+            self.best[better], self.history.best_epochs[better] = (
+                lowest[better],
+                before + ends[better],
             )
-        return start
 
-    def _validate(self, w: Array) -> Curves:
-        if not self._validation:
-            return {}
-        return {"validation_loss": to_numpy(self._validation.value(w).loss).T}
-
-    def _commit(self, result: Advance, finite: np.ndarray) -> None:
-        """Take on the result, but for the networks that diverged: they keep what they had."""
-        learner, history = self.learner, self.history
-        curves = result.curves | self._validate(result.w)
-        if not finite.all():
-            curves = {name: np.where(finite, curve, np.nan) for name, curve in curves.items()}
-        if finite.any():
-            w, memory = self._put((learner.w, learner.memory), (result.w, result.memory), finite)
-            seconds = {"seconds": time.perf_counter() - self.began}
-            history.extend(self.active, len(curves["loss"]), curves | seconds)
-            learner.w, learner.memory, learner.epoch = w, memory, self.run.first + history.epochs
-        if not self.rules.keep_best:
-            history.best_epochs[self.active[finite]] = history.epochs
-        self._stop(self._judge(result.w, curves) | result.stops | {Stop.DIVERGED: ~finite})
-
-    def _rules_met(self, curves: Curves) -> tuple[Reasons, np.ndarray, np.ndarray]:
-        """For each epoch and network: the rules met, the best loss yet, and the stale epochs."""
-        run, rules, scores = self.run, self.rules, curves[self.watched]
-        best = np.fmin.accumulate(np.concatenate([run.best[None, self.active], scores]))
-        epoch, improved = np.arange(1, len(best))[:, None], scores < best[:-1] - rules.min_delta
-        stale = epoch - np.maximum.accumulate(np.where(improved, epoch, -run.stale[self.active]))
-        met = {}
-        if rules.patience is not None:
-            met[Stop.NO_IMPROVEMENT] = stale >= rules.patience
-        if rules.goal is not None and "loss" in curves:
-            met[Stop.GOAL] = curves["loss"] <= rules.goal
-        return met, best[1:], stale
-
-    def _first_to_stop(self, curves: Curves) -> int:
-        """How many of these epochs pass until a rule stops some network."""
-        met = self._rules_met(curves)[0].values()
-        return min([len(curves["loss"]), *(int(i) + 1 for m in met for i in m.nonzero()[0][:1])])
-
-    def _judge(self, w: Array, curves: Curves) -> Reasons:
-        """Note which networks have improved, and return the rules that they now meet."""
-        if not self.rules.judge_each_epoch or self.watched not in curves:
-            return {}
-        run, active, (met, best, stale) = self.run, self.active, self._rules_met(curves)
-        better = best[-1] < run.best[active]
-        run.best[active], run.stale[active] = best[-1], stale[-1]
-        if self.rules.keep_best and better.any():
-            run.best_w = self._put(run.best_w, w, better)
-            self.history.best_epochs[active[better]] = self.history.epochs
-        return {stop: which[-1] for stop, which in met.items()}
-
-    def _stop(self, reasons: Reasons) -> None:
-        """Later reasons overrule earlier ones."""
-        stopped = {i: stop for stop, which in reasons.items() for i in self.active[which]}
-        for i, stop in stopped.items():
+    def _stop(self, verdict: Verdict) -> None:
+        self.states = verdict.states
+        for i, stop in verdict.stops.items():
             self.history.stops[i] = stop
-        if stopped:
+        if verdict.stops:
             self._regroup()
 
     def _call_back(self, callback: Callable[[], bool]) -> bool:
@@ -184,9 +212,9 @@ class Loop:
         learner, xp = self.learner, self.xp
         if not learner.local and self.ranks.comm is None:
             return callback()
-        before, memory = xp.asarray(learner.w, copy=True), learner.memory
+        before, state = xp.asarray(learner.w, copy=True), learner.state
         stop = callback()
-        learner.memory = memory
+        learner.state = state
         if self.ranks.any(bool(xp.any(learner.w != before))):
             own = learner.w if self.ranks.rank == 0 else xp.zeros_like(before)
             learner.assign(self.ranks.sum(own, self.backend))
@@ -199,7 +227,7 @@ class Loop:
         history.best_epochs = np.minimum(history.best_epochs, history.epochs)
         history.stops, learner.run = [stop or reason for stop in history.stops], None
         spent = np.array([stop in (Stop.STALLED, Stop.DIVERGED) for stop in history.stops])
-        if self.rules.keep_best and np.isfinite(run.best).any():
+        if self.keep_best and np.isfinite(self.best).any():
             if learner.local:
                 spent |= to_numpy(self.xp.any(run.best_w != learner.w, axis=1))
             learner.w = run.best_w
@@ -207,11 +235,15 @@ class Loop:
             learner.scores = history.final(self.watched)
         # These networks' optimiser state is of no more use: their next call starts afresh.
         if spent.all() or (spent.any() and reason is Stop.INTERRUPTED):
-            learner.memory = None
+            learner.state = None
         elif spent.any():
             self.active = np.flatnonzero(spent)
-            fresh = self.stepper.begin(self.active, self._take(learner.w), None).memory
-            learner.memory = self._put(learner.memory, fresh, spent[spent])
+            fresh = self.stepper.begin(self.active, self._take(learner.w), None).state
+            learner.state = self._put(learner.state, fresh, spent)
+
+    @property
+    def _everyone(self) -> bool:
+        return self.active.size == self.networks
 
     def _rows(self, tree: Any, rows: np.ndarray) -> Any:
         index = self.backend.asarray(rows, "int64")
@@ -219,14 +251,21 @@ class Loop:
 
     def _take(self, tree: Any) -> Any:
         """The active networks' rows of every array."""
-        everyone = self.active.size == len(self.history.stops)
-        return tree if everyone else self._rows(tree, self.active)
+        return tree if self._everyone else self._rows(tree, self.active)
 
     def _put(self, old: Any, new: Any, which: np.ndarray) -> Any:
-        """`old`, with the rows of `which` of the active networks taken from `new`."""
-        k = len(self.history.stops)
-        if self.active.size == k and which.all():
+        """`old`, with the rows of `which` networks taken from `new`, which has the active ones."""
+        if which.all():
             return new
-        rows = np.arange(k)
-        rows[self.active[which]] = k + np.flatnonzero(which)
-        return self._rows(map_leaves(lambda a, b: self.xp.concat([a, b]), old, new), rows)
+        rows = np.arange(self.networks)
+        rows[which] = self.networks + np.searchsorted(self.active, rows[which])
+
+        def joined(a: Array, b: Array) -> Array:
+            return self.xp.concat([a, b])
+
+        return self._rows(map_leaves(joined, old, new), rows)
+
+
+def _public(curves: Curves) -> dict[str, Any]:
+    """Without those that are only for the rules to see."""
+    return {name: curve for name, curve in curves.items() if not name.startswith("_")}

@@ -1,7 +1,6 @@
 """Epochs of batches: shuffle, gather, forward, backward and update, as one recorded step."""
 
 import operator
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.backend import Array, Namespace, to_numpy
+from bpxp.backend import Array, Namespace
 from bpxp.jit import Block, Job
 from bpxp.nn import propagation
 from bpxp.nn.model import Model
@@ -19,27 +18,32 @@ from bpxp.optim.schedules import Constant
 from bpxp.optim.stochastic import Stochastic
 from bpxp.training.feed import block_size, gather
 from bpxp.training.objective import Objective
+from bpxp.training.pace import Pace
 from bpxp.training.stepper import Advance
 from bpxp.tree import map_leaves
 
-_SECONDS_A_CALL = 0.2
-_MOST_STEPS = 1 << 16
+_ORDER_KEYS = 6  # that `shuffled` takes; each hidden layer's dropout has one more
+_MOST_ROWS_APART = 256  # a batch up to this size has code of its own size
+# A step of more multiply-adds than this outlasts a call, and so is run a block at a time.
+_LONGEST_STEP, _LONGEST_GPU_STEP = 4e9, 1e12
+_CHUNKS_APART = 0x3C6EF372  # between their counters, so that no chunk shares another's orders
 
 
 class State(NamedTuple):
     """One row a network."""
 
     w: Array
-    memory: Any
+    optimizer_state: Any
     key: Array
     offset: Array
-    mean_weight: Array  # of a row
-    decay: Array  # l2 / m
+    per_weight: Array  # 1 / the mean weight of a row
+    decay: Array | None  # l2 / m
 
 
 class Shared(NamedTuple):
     tables: Any  # of the chunk in hand
-    grid: Grid | None  # of the chunk's rows, if they are shuffled
+    grid: Grid | None  # of the chunk's rows, if each step works out its own part of their order
+    order: Array | None  # or else that whole order, (networks, rows)
     dropout: float | None
     optimizer: Stochastic
     not_bias: Array
@@ -54,20 +58,29 @@ class Tick(NamedTuple):
     lr: Any
 
 
+def _order(key: Array, shared: tuple[Grid, int], block: Block, xp: Namespace) -> Array:
+    grid, counter = shared
+    return shuffled(block.index, grid, subkeys(key, counter, _ORDER_KEYS, xp), xp)
+
+
 def _gradient(model: Model, state: State, shared: Shared, block: Block, xp: Namespace) -> Any:
     """The block's share of the batch's mean loss and gradient."""
     tick, dtype = block.tick, state.w.dtype
     position, dropout = block.index + tick.start, []
     if shared.grid is not None or shared.dropout is not None:
-        keys = subkeys(state.key, tick.counter, 6 + len(model.hidden), xp)
+        keys = subkeys(state.key, tick.counter, _ORDER_KEYS + len(model.hidden), xp)
     if shared.dropout is not None:
         dropout = [
             dropout_factor(position, units, keys[:, i : i + 1], shared.dropout, dtype, xp)
-            for i, units in enumerate(model.sizes[1:-1], 6)
+            for i, units in enumerate(model.sizes[1:-1], _ORDER_KEYS)
         ]
-    rows = position if shared.grid is None else shuffled(position, shared.grid, keys, xp)
+    rows = position
+    if shared.grid is not None:
+        rows = shuffled(position, shared.grid, keys, xp)
+    elif shared.order is not None:
+        rows = xp.take(shared.order, position[0, :], axis=1)
     x, t, weight = gather(model, shared.tables, state.offset, block._replace(index=rows), dtype, xp)
-    weight = weight * (1 / (tick.rows * state.mean_weight))[:, :, None]
+    weight = weight * (state.per_weight / tick.rows)[:, :, None]
     layers = propagation.forward(model, state.w, x, xp, dropout)
     return propagation.loss_and_gradient(model, layers, t, weight, xp)
 
@@ -75,10 +88,11 @@ def _gradient(model: Model, state: State, shared: Shared, block: Block, xp: Name
 def _update(
     state: State, shared: Shared, total: Any, tick: Tick, xp: Namespace
 ) -> tuple[State, Array]:
-    loss, gradient = total
-    gradient = propagation.penalised(gradient, state.w, state.decay, shared.not_bias, xp)
-    w, memory = shared.optimizer.step(state.w, gradient, state.memory, tick.lr, shared.not_bias, xp)
-    return state._replace(w=w, memory=memory), loss * tick.rows
+    (loss, gradient), w, not_bias = total, state.w, shared.not_bias
+    if state.decay is not None:
+        gradient = propagation.penalised(gradient, w, state.decay, not_bias, xp)
+    w, moments = shared.optimizer.step(w, gradient, state.optimizer_state, tick.lr, not_bias, xp)
+    return state._replace(w=w, optimizer_state=moments), loss * tick.rows
 
 
 def _one_gradient(model: Model, state: State, shared: Any, block: Block, xp: Namespace) -> Any:
@@ -87,6 +101,8 @@ def _one_gradient(model: Model, state: State, shared: Any, block: Block, xp: Nam
 
 class Minibatch:
     """The `Stepper` of the stochastic optimisers."""
+
+    rules = ()
 
     def __init__(
         self,
@@ -97,85 +113,84 @@ class Minibatch:
         batch_size: int,
         shuffle: bool,
         dropout: float,
+        time_limited: bool,
     ) -> None:
         self.objective, self.optimizer, self.keys, self.span = objective, optimizer, keys, span
         self.feed, self.ranks, self.xp = objective.feed, objective.ranks, objective.xp
+        model, self.engine = objective.model, objective.engine
         self.batch = min(batch_size, self.feed.count)
         self.shards = self.ranks.gather((self.feed.count, self.batch))
         self.steps = max(-(-count // batch) for count, batch in self.shards)  # in an epoch
         # A small batch gets the same code whether or not it happens to hold every row.
-        batched = self.steps > 1 or batch_size <= 256
+        batched = self.steps > 1 or batch_size <= _MOST_ROWS_APART
         self.shuffle = shuffle and batched
-        self.shared = Shared(
-            None,
-            None,
-            dropout or None,
-            replace(optimizer, schedule=Constant()),
-            objective.not_bias,
-        )
-        model = objective.model
+        steady = replace(optimizer, schedule=Constant())  # each step is told its rate
+        self.shared = Shared(None, None, None, dropout or None, steady, objective.not_bias)
+        self._in_hand = self.shared
+
         # Runs of steps go in one call, unless a batch spans ranks or chunks, or outlasts a call.
         spread = len(self.shards) > 1 or (self.steps == 1 and self.feed.data.streamed)
-        most = 1e12 if objective.backend.module == "cupy" else 4e9  # multiply-adds in a step
-        self.scanned = not spread and self.batch * model.n_weights < most
+        longest = _LONGEST_GPU_STEP if objective.backend.is_gpu else _LONGEST_STEP
+        self.scanned = not spread and self.batch * model.n_weights < longest
         size = block_size(model, batch_size if batched else self.batch, batched)
         job = Job(partial(_gradient, model), size, model.width, _update)
         if not self.scanned:
             job = Job(partial(_one_gradient, model), size, model.width)
-        self.program = objective.engine.program(job)
-        work = len(keys) * self.batch * model.n_weights
-        first = min(4096 if objective.engine.compiled else 32, 1e8 / work)
-        self.rate = first / _SECONDS_A_CALL  # steps a second, until they have been timed
-        self._in_hand = self.shared
+        self.program = self.engine.program(job)
+        self.pace = Pace(self.engine, len(keys) * self.batch * model.n_weights, time_limited)
+        # Shuffling is a hundred operations: nothing to compiled code, and most of an eager step.
+        self.orders = None
+        if self.shuffle and not self.engine.compiled:
+            self.orders = self.engine.program(Job(_order, size, _ORDER_KEYS))
 
     def epochs_within(self, seconds: float) -> int:
-        if not self.scanned or self.feed.data.streamed:
+        if not self.scanned or self.feed.data.streamed or self.orders:
             return 1
-        return max(1, min(_MOST_STEPS, int(self.rate * seconds)) // self.steps)
+        return max(1, self.pace.steps_within(seconds) // self.steps)
 
     def running(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
+    def begin(self, networks: np.ndarray, w: Array, state: Any) -> Advance:
         objective, backend = self.objective, self.objective.backend
-        totals = objective.totals[networks]
-        nominal = sum(batch for _, batch in self.shards) if self.steps > 1 else totals
-        self.fixed = (
-            backend.asarray(self.keys[networks, None], "int32"),
-            backend.asarray(self.feed.offset[networks], "int32"),
-            backend.asarray(totals / objective.count),
-            backend.asarray(np.full(totals.shape, objective.l2) / nominal),
-        )
-        return Advance(w, self.optimizer.init(w, self.xp) if memory is None else memory, {}, {})
+        totals, decay = objective.totals[networks], None
+        if objective.l2 or self.engine.compiled:  # whose code then serves every l2
+            nominal = sum(batch for _, batch in self.shards) if self.steps > 1 else totals
+            decay = backend.asarray(np.full(totals.shape, objective.l2) / nominal)
+        self.key = backend.asarray(self.keys[networks, None], "int32")
+        offset = backend.asarray(self.feed.offset[networks], "int32")
+        self.fixed = self.key, offset, backend.asarray(objective.count / totals), decay
+        return Advance(w, self.optimizer.init(w, self.xp) if state is None else state, {})
 
     def advance(
-        self, w: Array, memory: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
+        self, w: Array, state: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
     ) -> Advance:
-        start, records, done = State(w, memory, *self.fixed), [], 0
+        start, records, done = State(w, state, *self.fixed), [], 0
         calls = self._scan if self.scanned else self._step_by_step
-        for state, record in calls(start, epoch, epochs):  # noqa: B007 (the last is kept)
+        for end, record in calls(start, epoch, epochs):  # noqa: B007 (the last is kept)
             done += record.shape[1]
             records.append(record)
             if epochs == 1 and done < self.steps and hurry():
                 break
-        sums = to_numpy(self.xp.concat(records, axis=1)).reshape(-1, epochs, done // epochs)
+        losses = records[0] if len(records) == 1 else self.xp.concat(records, axis=1)
         whole = done == epochs * self.steps
         rows = self.objective.count if whole else done * sum(batch for _, batch in self.shards)
-        return Advance(
-            state.w, state.memory, {"loss": sums.sum(axis=2, dtype=float).T / rows}, {}, whole
-        )
+        return Advance(end.w, end.optimizer_state, {"loss": losses}, rows, whole)
 
     def _chunks(self, epoch: int, multiple: int) -> Iterator[tuple[Shared, int, int]]:
         """For each chunk: what its steps share, its rows, and their counter."""
         mixed = self.shuffle and self.feed.data.streamed
         rng = np.random.default_rng(epoch) if mixed else None  # every network shares the chunks
         for i, (tables, count) in enumerate(self.feed.chunks(multiple, rng)):
-            if tables is not self._in_hand.tables:  # the same object is quicker to pass again
+            counter = epoch + _CHUNKS_APART * (i * len(self.shards) + self.ranks.rank)
+            counter = (counter + 2**31) % 2**32 - 2**31  # as an int32
+            if self.orders:
+                order = self.orders.map(self.key, (Grid.of(count), counter), count)
+                self._in_hand = self.shared._replace(tables=tables, order=order)
+            elif tables is not self._in_hand.tables:  # the same object is quicker to pass again
                 grid = Grid.of(count) if self.shuffle else None
                 self._in_hand = self.shared._replace(tables=tables, grid=grid)
-            counter = epoch + 0x3C6EF372 * (i * len(self.shards) + self.ranks.rank)
-            as_int32 = (counter + 2**31) % 2**32 - 2**31
-            yield self._in_hand, count, as_int32
+            yield self._in_hand, count, counter
 
     def _rates(self, steps: np.ndarray) -> np.ndarray:
         """The learning rate of steps counted from the network's first."""
@@ -189,16 +204,15 @@ class Minibatch:
         for shared, count, counter in self._chunks(epoch, self.batch):
             steps, first = -(-count // self.batch), 0
             while first < epochs * steps:
-                began = time.perf_counter()
-                most = min(_MOST_STEPS, max(1, int(self.rate * _SECONDS_A_CALL)))
-                step = np.arange(first, epochs * steps if epochs > 1 else min(first + most, steps))
+                stop = epochs * steps if epochs > 1 else min(first + self.pace.steps_a_call, steps)
+                step = np.arange(first, stop)
                 ahead, within = np.divmod(step, steps)
                 rows = np.minimum(self.batch, count - within * self.batch)
                 whole = (n.astype(np.int32) for n in (counter + ahead, within * self.batch, rows))
                 ticks = Tick._make([*whole, self._rates(before + step)])
-                state, records = self.program.scan(state, shared, rows, ticks)
-                self.rate = len(step) / (time.perf_counter() - began)
-                first += len(step)
+                with self.pace.running(len(step)):
+                    state, records = self.program.scan(state, shared, rows, ticks)
+                first = stop
                 yield state, records
             before += steps
 
@@ -207,18 +221,18 @@ class Minibatch:
         chunks, left = self._chunks(epoch, 1), 0
         for step, lr in enumerate(self._rates(epoch * self.steps + np.arange(self.steps)).tolist()):
             sizes = [n * (step + 1) // self.steps - n * step // self.steps for n, _ in self.shards]
-            wanted = sizes[self.ranks.rank]
-            total = self.xp.zeros_like(state.decay), self.xp.zeros_like(state.w)
-            while wanted:
+            needed = sizes[self.ranks.rank]
+            total = self.xp.zeros_like(state.per_weight), self.xp.zeros_like(state.w)
+            while needed:
                 if not left:
                     shared, count, counter = next(chunks)
                     left = count
-                rows = min(wanted, left)
+                rows = min(needed, left)
                 tick = Tick(counter, count - left, sum(sizes), lr)
                 total = map_leaves(
                     operator.add, total, self.program.sum(state, (shared, tick), rows)
                 )
-                wanted, left = wanted - rows, left - rows
+                needed, left = needed - rows, left - rows
             total = self.ranks.sum(total, self.objective.backend)
             state, record = _update(state, self.shared, total, Tick(0, 0, sum(sizes), lr), self.xp)
             yield state, record

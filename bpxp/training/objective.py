@@ -73,12 +73,12 @@ class Objective:
 
     def point(self, w: Array, loss: Array, gradient: Array | None) -> Point:
         """From sums over the rows to means, with the penalty."""
-        value = loss
-        if self.l2:
-            pull = propagation.penalised(0.0, w, self.l2, self.not_bias, self.xp)
-            value = loss + self.xp.sum(pull * w, axis=1, keepdims=True) / 2
-            gradient = None if gradient is None else gradient + pull
-        gradient = None if gradient is None else gradient / self.total
+        if not self.l2:
+            loss = loss / self.total
+            return Point(w, loss, loss, None if gradient is None else gradient / self.total)
+        penalty_gradient = propagation.penalised(0.0, w, self.l2, self.not_bias, self.xp)
+        value = loss + self.xp.sum(penalty_gradient * w, axis=1, keepdims=True) / 2
+        gradient = None if gradient is None else (gradient + penalty_gradient) / self.total
         return Point(w, loss / self.total, value / self.total, gradient)
 
     def sum(self, function: Callable[..., Any], w: Array, job: Job | None = None) -> Any:

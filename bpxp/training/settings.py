@@ -7,36 +7,31 @@ from typing import Any
 import numpy as np
 
 from bpxp import checks
+from bpxp.history import Stop
 from bpxp.nn.randomness import MAX_ROWS
 from bpxp.optim.fullbatch import FullBatch
 from bpxp.optim.stochastic import Stochastic
 from bpxp.training.fullbatch import Iterations
-from bpxp.training.loop import Rules
 from bpxp.training.minibatch import Minibatch
 from bpxp.training.objective import Objective
 from bpxp.training.ranks import Ranks
 from bpxp.training.stepper import Stepper
+from bpxp.training.stopping import Patience, StopRule, Threshold
 
 Optimizer = Stochastic | FullBatch
 BATCH_SIZE = 32
 
 
-def rules(
-    patience: int | None,
-    min_delta: float,
-    goal: float | None,
-    time_limit: float | None,
-    keep_best: bool,
-) -> Rules:
-    if min_delta and patience is None:
+def rules(patience: int | None, min_delta: float, goal: float | None) -> list[StopRule]:
+    found: list[StopRule] = []
+    if patience is not None:
+        min_delta = checks.number("min_delta", min_delta)
+        found.append(Patience(checks.whole("patience", patience), min_delta))
+    elif min_delta:
         raise ValueError("min_delta says what counts as improving, so it needs a patience.")
-    return Rules(
-        None if patience is None else checks.whole("patience", patience),
-        checks.number("min_delta", min_delta),
-        None if goal is None else checks.number("goal", goal),
-        None if time_limit is None else checks.number("time_limit", time_limit, "(0, inf]"),
-        keep_best,
-    )
+    if goal is not None:
+        found.append(Threshold("loss", Stop.GOAL, low=checks.number("goal", goal)))
+    return found
 
 
 def callback(given: Any, network: object, ranks: Ranks) -> Callable[[], bool] | None:
@@ -60,6 +55,7 @@ class Method:
     batch_size: int | str | None
     shuffle: bool
     dropout: float
+    time_limited: bool
 
     def stepper(self, objective: Objective, keys: np.ndarray, span: range) -> Stepper:
         optimizer, size = self.optimizer, self.batch_size
@@ -69,7 +65,8 @@ class Method:
         rows = MAX_ROWS if size in (None, "full") else checks.whole("batch_size", size)
         if isinstance(optimizer, Stochastic):
             batch = BATCH_SIZE if size is None else min(rows, MAX_ROWS)
-            return Minibatch(objective, optimizer, keys, span, batch, self.shuffle, dropout)
+            how = batch, self.shuffle, dropout, self.time_limited
+            return Minibatch(objective, optimizer, keys, span, *how)
         if not isinstance(optimizer, FullBatch):
             raise TypeError(f"optimizer must be one such as bpxp.Adam(), not {optimizer!r}.")
         if dropout or rows < objective.feed.count:

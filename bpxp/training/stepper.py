@@ -1,34 +1,41 @@
 """What the loop asks of an optimiser of either kind: to take some networks some epochs further."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bpxp.backend import Array
-from bpxp.history import Stop
+from bpxp.training.stopping import StopRule
 
 
 class Advance(NamedTuple):
+    """Some epochs' results. They are all on the device, which may still be working them out."""
+
     w: Array
-    memory: Any  # the optimiser's state
-    curves: dict[str, np.ndarray]  # each (epochs, networks); "loss" is always among them
-    stops: dict[Stop, np.ndarray]  # which networks the optimiser has finished with, and why
+    state: Any  # the optimiser's
+    # For each curve, (networks, epochs * terms): an epoch's value is the sum of its terms.
+    terms: dict[str, Array]
+    rows: float = 1  # what the sum for "loss" is then divided by
     whole: bool = True  # false if the epoch was cut short
 
 
 class Stepper(Protocol):
+    @property
+    def rules(self) -> Sequence[StopRule]:
+        """When the optimiser itself has finished with a network."""
+
     def epochs_within(self, seconds: float) -> int:
-        """How many epochs it can run at once in about that time; at least one."""
+        """How many epochs it can run, unwatched, in about that time; at least one."""
 
     def running(self) -> AbstractContextManager[Any]:
         """The context to train in."""
 
-    def begin(self, networks: np.ndarray, w: Array, memory: Any) -> Advance:
-        """Turn to these networks, and report on them as they stand. `memory` may be None."""
+    def begin(self, networks: np.ndarray, w: Array, state: Any) -> Advance:
+        """Turn to these networks, and report on them as they stand. `state` may be None."""
 
     def advance(
-        self, w: Array, memory: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
+        self, w: Array, state: Any, epoch: int, epochs: int, hurry: Callable[[], bool]
     ) -> Advance:
         """Run `epochs` from number `epoch` on, or less if `hurry()` turns true."""

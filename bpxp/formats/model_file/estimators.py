@@ -20,13 +20,13 @@ _FITTED = re.compile(r"[a-z]\w*_")  # scikit-learn's convention
 
 def _parts(estimator: Any) -> dict[str, Any]:
     parameters = estimator.get_params(deep=False)
-    del parameters["backend"]  # that is for load to say
+    del parameters["backend"], parameters["jit"]  # those are for load to say
     fitted = {name: value for name, value in vars(estimator).items() if _FITTED.fullmatch(name)}
     return {"parameters": parameters, "fitted": fitted}
 
 
 def _build(cls: type, reader: Reader, parameters: dict[str, Any], fitted: dict[str, Any]) -> Any:
-    estimator = cls(**parameters, backend=reader.place["backend"])
+    estimator = cls(**parameters, backend=reader.place["backend"], jit=reader.place["jit"])
     if not all(map(_FITTED.fullmatch, fitted)):
         raise ValueError("it has attributes that no estimator has")
     vars(estimator).update(fitted)

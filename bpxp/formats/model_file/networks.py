@@ -33,11 +33,11 @@ def network_parts(net: Network) -> dict[str, Any]:
         "flat_targets": bool(net.flat_targets),
         "epoch": int(learner.epoch),
         "optimizer": learner.optimizer,
-        "state": learner.memory,
+        "state": learner.state,
         "state_is_local": learner.local,
         "scores": learner.scores,
         "history": learner.history,
-        "run": run and [run.first, run.last, run.best_w, run.best, run.stale],
+        "run": run and [run.first, run.last, run.best_w],
     }
 
 
@@ -58,17 +58,15 @@ def build_network(reader: Reader, **parts: Any) -> Network:
     if shapes != fitting:
         raise ValueError("its optimiser's state does not fit its weights")
     if run := parts["run"]:
-        run = Run(checks.whole("first", run[0], 0), checks.whole("last", run[1], 0), *run[2:])
+        run = Run(checks.whole("first", run[0], 0), checks.whole("last", run[1], 0), run[2])
         expect("best weights", run.best_w, "kn", sizes)
-        expect("best losses", run.best, "k", sizes)
-        expect("patience", run.stale, "k", sizes, "i")
 
     shape = model.sizes, model.hidden, parts["output"]
     net = Network(*shape, loss=model.loss, n_networks=len(w), dtype=w.dtype, **reader.place)
     net.keys, net.flat_targets = parts["keys"].astype(np.int32), bool(parts["flat_targets"])
     learner = Learner(
         w=w,
-        memory=state,
+        state=state,
         optimizer=parts["optimizer"],
         local=bool(parts["state_is_local"]),
         epoch=checks.whole("epoch", parts["epoch"], 0),
@@ -108,7 +106,7 @@ def build_history(
         raise ValueError("its history does not cover its epochs")
     history = History(len(stops))
     if epochs:
-        history.extend(np.arange(len(stops)), epochs, curves)
+        history.extend(epochs, curves)
     history.initial, history.best_epochs = initial, best_epochs
     history.stops = [None if stop is None else Stop(stop) for stop in stops]
     return history

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -67,8 +68,8 @@ class MachineCode:
         self._engine = llvm.create_mcjit_compiler(module, target.machine())
         self._engine.finalize_object()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if hasattr(self, "_engine") and not finalizing():  # by then LLVM itself may have gone
             self._engine.close()  # before its context goes
 
     def function(self, name: str) -> Callable[[int | bytes], None]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bpxp.backend.blas import leading_dimension
 from bpxp.jit.fuse import aligned
 from bpxp.jit.kernels import Buffer, Kernel, Loop, Product, View
 from bpxp.jit.trace import TERM
@@ -34,10 +35,7 @@ class Gemm(NamedTuple):
 
 
 def _leading(view: View) -> int | None:
-    """The distance between a matrix's columns, if it is stored by columns."""
-    (rows, columns), (down, across) = view.shape[-2:], view.strides[-2:]
-    distance = across if columns > 1 else rows
-    return distance if (down == 1 or rows == 1) and distance >= rows else None
+    return leading_dimension(view.shape[-2:], view.strides[-2:])
 
 
 def _flipped(view: View) -> View:

@@ -1,4 +1,4 @@
-"""All that touches CuPy's CUDA interface or cuBLAS."""
+"""What compiled code needs of a GPU: its limits, kernels, graphs and cuBLAS."""
 
 import ctypes
 import threading
@@ -48,7 +48,11 @@ class Card:
         return self.xp.asarray(array, blocking=True)
 
     def wait(self) -> None:
-        self.xp.cuda.get_current_stream().synchronize()
+        self.stream.synchronize()
+
+    @property
+    def stream(self) -> Any:
+        return self.xp.cuda.get_current_stream()
 
     def load(self, code: str, names: Sequence[str], shared_bytes: int = 0) -> list[Any]:
         """The named kernels, each called as kernel(grid, block, arguments, shared_mem=0)."""
@@ -78,8 +82,8 @@ class Card:
         shape = gemm.a.transposed, gemm.b.transposed, gemm.m, gemm.n, gemm.k
         how = gemm.batch, _TF32 if tf32 and kind == 0 else computation, _DEFAULT_ALGORITHM
         with self._lock:  # setting the stream drops the workspace, so that comes second
-            handle, stream = self._handle, self.xp.cuda.get_current_stream()
-            self._call("cublasSetStream_v2", handle, stream.ptr)
+            handle = self._handle
+            self._call("cublasSetStream_v2", handle, self.stream.ptr)
             self._call("cublasSetWorkspace_v2", handle, self.address(workspace), workspace.size)
             self._call("cublasGemmStridedBatchedEx", handle, *shape, one, *a, *b, zero, *c, *how)
 

@@ -1,7 +1,8 @@
 """Elementwise and reducing kernels in CUDA C++, with the last axis across the threads.
 
 A kernel's text shares its items among `threads` threads, of which this one is `thread`. Those may
-be one thread block or a whole grid. Slot i's address is the variable `s<i>`.
+be one thread block or a whole grid. Slot i's address is the variable `s<i>`, and the Python
+numbers are in the `Call` named `latest`.
 """
 
 import math
@@ -56,7 +57,9 @@ def element(view: View, at: Sequence[str]) -> str:
     if buffer.slot == CURSOR:
         return ("first", "count", "step")[buffer.start // 8]
     if buffer.slot == NUMBERS:
-        return f"call.number[{buffer.start // 8}].{'real' if buffer.dtype.kind == 'f' else 'whole'}"
+        return (
+            f"latest.number[{buffer.start // 8}].{'real' if buffer.dtype.kind == 'f' else 'whole'}"
+        )
     terms = [f"{i} * {stride}" for i, stride in zip(at, view.strides, strict=True) if stride]
     if view.index:
         terms.append(f"{element(view.index, at)} * {view.step}LL")

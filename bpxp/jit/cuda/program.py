@@ -1,108 +1,173 @@
-"""Run a job on a GPU, by the path that suits its shapes and the card."""
+"""Run a job on a GPU, by the path that suits its shapes and the card. No call waits for it."""
 
+import math
+import threading
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array
-from bpxp.jit.cuda.card import Card
-from bpxp.jit.cuda.graph import Graph
-from bpxp.jit.cuda.resident import Resident, block_work, scratch_bytes
+from bpxp.backend import Array, Backend
+from bpxp.jit.cuda import check
+from bpxp.jit.cuda.card import card
+from bpxp.jit.cuda.graph import Graph, Replay
+from bpxp.jit.cuda.resident import Resident, scratch_bytes, work
 from bpxp.jit.cuda.source import Call
+from bpxp.jit.eager import EagerProgram
+from bpxp.jit.fuse import aligned
 from bpxp.jit.program import Job
 from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, Trace, remembered, split, trace
-from bpxp.tree import flatten, unflatten
+from bpxp.tree import flatten, map_leaves, unflatten
 
 _ALONE_AT_MOST = 4_000_000  # operations that one processor does in the time of a graph's launches
 _MOST_ROWS, _ROWS_APART = 8192, 1024  # in a graph's block, and between its larger sizes
+_SHARE_OF_MEMORY = 16  # a block's working values take at most one part in this many
+
+
+@dataclass
+class _Compiled:
+    code: Resident | Graph
+    data: Array  # the trace's fixed arrays
+    trusted: bool = False  # whether it has been seen to agree with the eager path
 
 
 class CudaProgram:
-    """Working memory is taken from CuPy's pool for each call, so none is held between them."""
+    """Working memory comes from CuPy's pool for each call. Only a `Replay` holds on to its own."""
 
-    def __init__(self, job: Job, card: Card, tf32: bool) -> None:
-        self.job, self.card, self.tf32, self.xp = job, card, tf32, card.xp
+    def __init__(self, job: Job, backend: Backend, tf32: bool, kept: dict[Any, Replay]) -> None:
+        """`kept` is where a replay waits for the next call, which may be another program's."""
+        self.job, self.backend, self.tf32, self.kept = job, backend, tf32, kept
+        self.card = card(backend.device.id)
+        self.xp, self.eager = self.card.xp, EagerProgram(job, backend)
         self._batch = 0  # the most rows of any step so far
 
     def map(self, state: Any, shared: Any, count: int) -> Array:
-        code, call = self._bind(state, shared, None, count, summed=False)
-        shape = call.networks, count + -count % code.size, *code.trace.shapes[0][1:]
-        out = self.xp.empty(shape, code.trace.dtype)
-        code.run(call.given({TOTAL: out}))
-        return out[:, :count]
+        return self._over_rows(self._map, self.eager.map, state, shared, count, summed=False)
 
     def sum(self, state: Any, shared: Any, count: int) -> Any:
-        code, call = self._bind(state, shared, None, count, summed=True)
-        total = self.xp.empty((call.networks, code.trace.starts[-1]), code.trace.dtype)
-        code.run(call.given({TOTAL: total}))
-        return code.trace.unpack(total)
+        return self._over_rows(self._sum, self.eager.sum, state, shared, count, summed=True)
 
     def scan(self, state: Any, shared: Any, counts: np.ndarray, ticks: Any) -> tuple[Any, Array]:
         # A short batch runs the same code even in a call of its own, and so gives the same bits.
         self._batch = max(self._batch, int(counts.max()))
-        code, call = self._bind(state, shared, ticks, self._batch, summed=True)
-        own = {slot: array.copy() for slot, array in call.own.items()}  # the code overwrites them
-        records = self.xp.empty((call.networks, len(counts)), code.trace.dtype)
-        call = call._replace(counts=self.xp.asarray(counts, np.int32))
-        code.run(call.given(own | {RECORD: records}))
-        self.card.wait()  # callers size their calls by the clock, to notice Ctrl-C in good time
-        return unflatten(flatten(state)[1], own.values()), records
+        compiled = self._compile(state, shared, ticks, self._batch, summed=True)
+        if not compiled.trusted:  # two steps, so that the second is a graph's replay
+            first = map_leaves(lambda column: np.resize(column, 2), (counts, ticks))
+            found = self._scan(compiled, state, shared, *first)
+            self._check(compiled, found, lambda s: self.eager.scan(s, shared, *first), state)
+        return self._scan(compiled, state, shared, counts, ticks)
 
-    def _bind(
-        self, state: Any, shared: Any, ticks: Any, count: int, summed: bool
-    ) -> tuple[Resident | Graph, Call]:
-        """Flatten the arguments, and find the code that suits them."""
-        job, card, (arrays, numbers, kinds) = self.job, self.card, split(shared)
+    def _over_rows(
+        self,
+        run: Callable[[Resident | Graph, Call], Any],
+        eager: Callable[[Any, Any, int], Any],
+        state: Any,
+        shared: Any,
+        count: int,
+        summed: bool,
+    ) -> Any:
+        compiled = self._compile(state, shared, None, count, summed)
+        call = self._call(state, shared, None, count, compiled.data)
+        if not compiled.trusted:  # a block and one row more, so that blocks are joined too
+            rows = min(count, compiled.code.size + 1)
+            found = run(compiled.code, call._replace(count=rows))
+            self._check(compiled, found, lambda s: eager(s, shared, rows), state)
+        return run(compiled.code, call)
+
+    def _check(
+        self, compiled: _Compiled, found: Any, eager: Callable[[Any], Any], state: Any
+    ) -> None:
+        nudge = check.NUDGE["tf32" if self.tf32 else compiled.code.trace.dtype.name]
+        compiled.trusted = check.compare(found, eager, state, nudge, self.backend.xp)
+
+    def _map(self, code: Resident | Graph, call: Call) -> Array:
+        shape = call.networks, call.count + -call.count % code.size, *code.trace.shapes[0][1:]
+        out = self.xp.empty(shape, code.trace.dtype)
+        code.run(call.given({TOTAL: out}))
+        return out[:, : call.count]
+
+    def _sum(self, code: Resident | Graph, call: Call) -> Any:
+        total = self.xp.empty((call.networks, code.trace.starts[-1]), code.trace.dtype)
+        code.run(call.given({TOTAL: total}))
+        return code.trace.unpack(total)
+
+    def _scan(
+        self, compiled: _Compiled, state: Any, shared: Any, counts: np.ndarray, ticks: Any
+    ) -> tuple[Any, Array]:
+        code, call = compiled.code, self._call(state, shared, ticks, self._batch, compiled.data)
+        call = call._replace(counts=self.xp.asarray(counts, np.int32))
+        records = self.xp.empty((call.networks, len(counts)), code.trace.dtype)
+        if isinstance(code, Graph):
+            last = self._replay(code, call, records)
+        else:
+            own = {
+                slot: a.copy() if slot in code.overwritten else a for slot, a in call.own.items()
+            }
+            code.run(call.given(own | {RECORD: records}))
+            last = list(own.values())
+        return unflatten(flatten(state)[1], last), records
+
+    def _replay(self, code: Graph, call: Call, records: Array) -> list[Array]:
+        """Only the latest is kept. Its memory serves one stream, and each thread has its own."""
+        blocks = -(-call.count // code.size)
+        key = code, call.networks, blocks, self.card.stream.ptr, threading.get_ident()
+        replay = self.kept.pop(key, None)
+        self.kept.clear()
+        replay = replay or Replay(code, call)
+        last = replay.run(call, records)
+        self.kept[key] = replay
+        return last
+
+    def _call(self, state: Any, shared: Any, ticks: Any, count: int, data: Array) -> Call:
+        """The arguments, flat and in order. `asarray` also brings any from another card."""
+        own, (arrays, numbers, _) = flatten(state)[0], split(shared)
+        leaves = [self.xp.asarray(a, order="C") for a in (*own, *arrays, *flatten(ticks)[0])]
+        slots = list(enumerate(leaves, ARRAYS))
+        return Call(dict(slots[: len(own)]), dict(slots[len(own) :]) | {DATA: data}, numbers, count)
+
+    def _compile(self, state: Any, shared: Any, ticks: Any, count: int, summed: bool) -> _Compiled:
+        """The code that suits these arguments."""
+        job, gpu = self.job, self.card
         (own, structure), (columns, names) = flatten(state), flatten(ticks)
         forms = tuple((a.shape[1:], a.dtype) for a in (*own, *columns))
-        key = job.key(), card, summed, kinds, structure, names, forms
-        slots = [
-            (i, self.xp.asarray(a, order="C")) for i, a in enumerate(own + arrays + columns, ARRAYS)
-        ]
-        call = Call(dict(slots[: len(own)]), dict(slots[len(own) :]), numbers, count)
+        key = job.key(), gpu, summed, split(shared)[2], structure, names, forms
 
         def record(size: int) -> Trace:
             return trace(job._replace(size=size), state, shared, ticks)
 
+        def compiled(path: Hashable, build: Callable[[Call], Resident | Graph]) -> _Compiled:
+            def with_data() -> _Compiled:
+                code = build(self._call(state, shared, ticks, count, None))
+                return _Compiled(code, gpu.upload(np.frombuffer(code.trace.data, np.uint8)))
+
+            return remembered((key, path), with_data)
+
         first = remembered(key, lambda: record(job.size))
-        if self._suits_a_processor(first, call):
+        if self._suits_a_processor(first, own[0], count):
             blocks = ticks is None or count > job.size
-            return self._compiled(
-                (key, blocks), call, lambda: Resident(card, first, job.size, call, summed, blocks)
-            )
-        size = self._block_size(first, call)
-        return self._compiled(
-            (key, size, self.tf32),
-            call,
-            lambda: Graph(card, record(size), size, call, summed, self.tf32),
+            return compiled(blocks, lambda c: Resident(gpu, first, job.size, c, summed, blocks))
+        size = self._block_size(first, len(own[0]), count)
+        return compiled(
+            (size, self.tf32), lambda c: Graph(gpu, record(size), size, c, summed, self.tf32)
         )
 
-    def _compiled(
-        self, key: Hashable, call: Call, build: Callable[[], Resident | Graph]
-    ) -> tuple[Resident | Graph, Call]:
-        def with_data() -> tuple[Resident | Graph, Array]:
-            code = build()
-            return code, self.card.upload(np.frombuffer(code.trace.data, np.uint8))
+    def _suits_a_processor(self, recorded: Trace, weights: Array, count: int) -> bool:
+        """Whether a block and its weights fit in shared memory, and it is quick or one of many."""
+        blocks, networks = -(-count // self.job.size), len(weights)
+        abreast, operations = networks * blocks, work(recorded.block)
+        if recorded.update:  # then one processor takes a network's blocks in turn
+            abreast, operations = networks, blocks * operations + work(recorded.update)
+        worthwhile = operations <= _ALONE_AT_MOST or 2 * abreast >= self.card.processors
+        weight_bytes = aligned(math.prod(weights.shape[1:]) * weights.dtype.itemsize)
+        return worthwhile and scratch_bytes(recorded) + weight_bytes <= self.card.shared_bytes
 
-        code, data = remembered(key, with_data)
-        return code, call._replace(shared=call.shared | {DATA: data})
-
-    def _suits_a_processor(self, recorded: Trace, call: Call) -> bool:
-        """Whether a block fits in shared memory, and is either quick or one of many."""
-        blocks, work = -(-call.count // self.job.size), block_work(recorded)
-        abreast, in_turn = (
-            (call.networks, blocks) if recorded.update else (call.networks * blocks, 1)
-        )
-        worthwhile = work * in_turn <= _ALONE_AT_MOST or 2 * abreast >= self.card.processors
-        return worthwhile and scratch_bytes(recorded) <= self.card.shared_bytes
-
-    def _block_size(self, recorded: Trace, call: Call) -> int:
-        """All the rows, or as many as a sixteenth of the card's memory holds the values of."""
-        unit = self.job.size
-        fitting = unit * self.card.memory_bytes // (16 * call.networks * recorded.block.scratch + 1)
-        blocks = -(-call.count // max(unit, min(fitting, _MOST_ROWS)))
-        rows = -(-call.count // blocks)
+    def _block_size(self, recorded: Trace, networks: int, count: int) -> int:
+        """All the rows, or as many as a share of the card's memory holds the values of."""
+        unit, budget = self.job.size, self.card.memory_bytes // _SHARE_OF_MEMORY
+        fitting = unit * budget // (networks * recorded.block.scratch + 1)
+        blocks = -(-count // max(unit, min(fitting, _MOST_ROWS)))
+        rows = -(-count // blocks)
         if not recorded.update:  # the number of rows varies: keep to a few sizes
             unit = max(unit, min(_ROWS_APART, 1 << (rows - 1).bit_length()))
         return rows + -rows % unit

@@ -4,21 +4,24 @@ A scan gives each network a thread block, which runs every step. A map or a sum 
 its *lanes*, which take the blocks of rows in turn. The lanes' sums are added afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from bpxp.jit.cuda.card import Card
 from bpxp.jit.cuda.loops import braced
 from bpxp.jit.cuda.source import Call, adding, function, in_memory, in_order, module
-from bpxp.jit.fuse import SCRATCH, aligned
+from bpxp.jit.fuse import SCRATCH, Stage, aligned
 from bpxp.jit.kernels import Buffer, Loop
 from bpxp.jit.trace import ARRAYS, OUT, RECORD, TERM, TOTAL, Trace
 
 THREADS = 512  # in a thread block; each then has 128 registers
 _MORE_THREADS_ABOVE = 100_000  # operations in a block of rows; below, barriers are the main cost
+# A card that drives a display ends any kernel after two seconds. This many operations, counting
+# each step's barriers as `_STEP_OVERHEAD`, should take a slow processor a tenth of that.
+_LAUNCH_AT_MOST, _STEP_OVERHEAD = 2_000_000_000, 100_000
 
 
-def block_work(trace: Trace) -> int:
-    return sum(kernel.work for kernel in trace.block.kernels)
+def work(stage: Stage | None) -> int:
+    return sum(kernel.work for kernel in stage.kernels) if stage else 0
 
 
 def scratch_bytes(trace: Trace) -> int:
@@ -32,13 +35,14 @@ class Resident:
         """`blocks` is whether a total may have several blocks of rows."""
         self.card, self.trace, self.size = card, trace, size
         self.summed, self.adds = summed, summed and blocks
-        self.threads = THREADS if block_work(trace) > _MORE_THREADS_ABOVE else THREADS // 2
+        self.threads = THREADS if work(trace.block) > _MORE_THREADS_ABOVE else THREADS // 2
         self.result_bytes = trace.starts[-1] * trace.dtype.itemsize
         self.state = [
             Buffer(slot, 0, array.size // len(array), array.dtype)
             for slot, array in call.own.items()
             if slot >= ARRAYS
         ]
+        self.overwritten = trace.overwritten()
         self._share_memory()
         kernel = function("resident", self.threads, THREADS // self.threads, self._body(call))
         (self.kernel,) = card.load(module(call, trace, [kernel]), ["resident"], self.shared_bytes)
@@ -74,7 +78,7 @@ class Resident:
             block.append(braced("if (first == start)", self._copy(result, TOTAL)))
             block.append(braced("else", in_order([adding(trace)], threads)))
         rows = f"for (int first = start; first < count; first += gridDim.y * {self.size})"
-        work = ["const int count = call.count;", braced(rows, block)]
+        lines = ["const int count = call.count;", braced(rows, block)]
         held = [buffer for buffer in self.state if buffer.slot in self.offsets]
         if trace.update:
             step = [
@@ -83,15 +87,17 @@ class Resident:
                 braced(rows, block),
                 *in_order(trace.update.kernels, threads),
             ]
-            work = [braced("for (int step = 0; step < call.steps; ++step)", step)]
-            work += self._exchange(held, fetch=False)
+            lines = [braced("for (int step = call.first; step < call.steps; ++step)", step)]
+            changed = [buffer for buffer in held if buffer.slot in self.overwritten]
+            lines += self._exchange(changed, fetch=False)
         return [
             "extern __shared__ __align__(16) char shared[];",
+            "const Call& latest = call;",
             f"const Item thread = threadIdx.x, threads = {threads};",
             f"const int start = blockIdx.y * {self.size};",
             *(f"char* const s{slot} = {at};" for slot, at in where.items() if slot != TERM),
             *self._exchange(held, fetch=True),
-            *work,
+            *lines,
         ]
 
     def _copy(self, source: Buffer, slot: int) -> list[str]:
@@ -116,7 +122,19 @@ class Resident:
         shape = networks, lanes, self.trace.starts[-1]
         needed = [OUT] * self.adds + [TOTAL] * (self.summed and (total is None or lanes > 1))
         spare = {s: card.xp.empty(shape, self.trace.dtype) for s in needed if s not in self.offsets}
-        argument = call.given(spare).packed(card.address)
-        self.kernel((networks, lanes), (self.threads,), (argument,), shared_mem=self.shared_bytes)
+        for part in self._parts(call.given(spare)):
+            arguments = (part.packed(card.address),)
+            self.kernel((networks, lanes), (self.threads,), arguments, shared_mem=self.shared_bytes)
         if self.summed and lanes > 1:
             spare[TOTAL].sum(axis=1, out=total)
+
+    def _parts(self, call: Call) -> Iterator[Call]:
+        """The call, or a scan's steps in runs that are each short enough for one launch."""
+        if call.counts is None:
+            yield call
+            return
+        blocks, waves = -(-call.count // self.size), -(-call.networks // self.card.processors)
+        step = blocks * work(self.trace.block) + work(self.trace.update) + _STEP_OVERHEAD
+        most = max(1, _LAUNCH_AT_MOST // (waves * step))
+        for first in range(0, len(call.counts), most):
+            yield call._replace(first=first, counts=call.counts[: first + most])

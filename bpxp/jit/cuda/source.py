@@ -25,7 +25,8 @@ class Call(NamedTuple):
     numbers: list[float]
     count: int  # type: ignore[assignment]  # of rows; in a scan, the most in any step
     counts: Array | None = None  # in a scan, each step's
-    first: int = 0  # the block's first row, where a launch is for one block
+    first: int = 0  # the first row of a launch for one block, or the first step of one for several
+    latest: Array | None = None  # in a captured launch, a `packed` call with what may change
 
     @property
     def networks(self) -> int:
@@ -43,6 +44,7 @@ class Call(NamedTuple):
         fields = [
             f"struct {{ char* address; long long distance; }} slot[{self.slots}];",
             f"union {{ long long whole; double real; }} number[{len(self.numbers) + 1}];",
+            "const Call* latest;",
             "const int* counts;",
             "long long steps, count, first;",
         ]
@@ -58,8 +60,9 @@ class Call(NamedTuple):
         """The `declaration`'s bytes as an array of one item, which CuPy passes by value."""
         kinds = "".join("qd"[type(x) is float] for x in self.numbers)
         steps = (0, 0) if self.counts is None else (address(self.counts), len(self.counts))
-        cells = *itertools.chain(*self.places(address)), *self.numbers, 0, *steps
-        data = struct.pack(f"{2 * self.slots}q{kinds}5q", *cells, self.count, self.first)
+        latest = 0 if self.latest is None else address(self.latest)
+        cells = *itertools.chain(*self.places(address)), *self.numbers, 0, latest, *steps
+        data = struct.pack(f"{2 * self.slots}q{kinds}6q", *cells, self.count, self.first)
         return np.frombuffer(data, [("cells", np.int64, len(data) // 8)])
 
 
@@ -78,9 +81,9 @@ def function(name: str, threads: int, abreast: int, lines: Sequence[str]) -> str
     return braced(f'extern "C" __global__ void {bounds} {name}(const Call call)', lines)
 
 
-def in_memory(slot: int) -> str:
+def in_memory(slot: int, call: str = "call") -> str:
     """This network's address for a slot, in the card's main memory."""
-    return f"call.slot[{slot}].address + blockIdx.x * call.slot[{slot}].distance"
+    return f"{call}.slot[{slot}].address + blockIdx.x * {call}.slot[{slot}].distance"
 
 
 def write(kernel: Kernel, threads: int) -> Text:
