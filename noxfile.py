@@ -11,8 +11,8 @@ PROJECT = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
 TORCH = "torch==2.13.0"
 # These need more than pip's wheels of the test extra, so each has a session of its own.
 APART = {
-    "mpi": ["tests/test_mpi.py"],
-    "consumers": ["tests/test_export_consumers.py"],
+    "mpi": ["tests/training/test_mpi.py"],
+    "consumers": ["tests/formats/export/test_consumers.py"],
     "docs": ["tests/test_docs.py"],
 }
 # The stand-in redirects functions inside this very build of CuPy.
@@ -23,7 +23,7 @@ HOST_CUPY = [
     "nvidia-cuda-runtime==13.0.*",
 ]
 ON_CUPY = ["-k", "cupy or cuda or gpu"]
-GENERATED_CODE = ["tests/test_jit.py", "tests/test_network.py", "tests/test_gradients.py"]
+GENERATED_CODE = ["tests/jit/test_cpu.py", "tests/test_network.py", "tests/nn/test_gradients.py"]
 
 nox.options.sessions = ["tests"]
 nox.options.reuse_venv = "yes"
@@ -56,7 +56,7 @@ def torch(session):
     """The suite on PyTorch's tensors, and every path against PyTorch's own optimisers."""
     session.install("-e", ".[test]", TORCH)
     pytest(session, BPXP_BACKENDS="torch")
-    pytest(session, "tests/test_pytorch.py")
+    pytest(session, "tests/optim/test_against_pytorch.py")
 
 
 @nox.session

@@ -40,9 +40,11 @@ class Tests(NamedTuple):
 
 
 TESTS = {
-    "card": Tests("tests/test_cuda_card.py", "", "test_a_captured_product"),
-    "kernels": Tests("tests/test_cuda.py", "", "test_wide_indices"),
-    "sanitized": Tests("tests/test_cuda.py", "test_adam or test_full_batches", "test_wide_indices"),
+    "card": Tests("tests/jit/cuda/test_card.py", "", "test_a_captured_product"),
+    "kernels": Tests("tests/jit/cuda/test_kernels.py", "", "test_wide_indices"),
+    "sanitized": Tests(
+        "tests/jit/cuda/test_kernels.py", "test_adam or test_full_batches", "test_wide_indices"
+    ),
     "suite": Tests("tests", "cupy", "cupy and test_one_update_worked_on_paper"),
 }
 

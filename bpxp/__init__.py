@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from bpxp.dataset import Dataset
-from bpxp.history import History, Stop
+from bpxp.data.dataset import Dataset
 from bpxp.network import Network
 from bpxp.nn.activations import Activation
 from bpxp.nn.initialisers import NguyenWidrow
@@ -16,6 +15,7 @@ from bpxp.optim.rprop import Rprop
 from bpxp.optim.scg import SCG
 from bpxp.optim.schedules import Cosine, Step
 from bpxp.optim.stochastic import SGD, Adam
+from bpxp.training.history import History, Stop
 
 __version__ = "0.1.0"
 __all__ = [

@@ -3,32 +3,38 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from bpxp import checks
-from bpxp.architecture import build_model
-from bpxp.arrays import check_values, numeric
 from bpxp.backend import Array, Backend, resolve
-from bpxp.dataset import Dataset
-from bpxp.history import History, Stop
+from bpxp.common import checks
+from bpxp.common.assignable import AssignableList
+from bpxp.data.arrays import check_values, numeric
+from bpxp.data.dataset import Dataset
 from bpxp.jit import Engine, Jit, has_compiler
 from bpxp.nn import initialisers
 from bpxp.nn.activations import Activation
+from bpxp.nn.architecture import build_model
 from bpxp.nn.losses import Loss
+from bpxp.nn.tasks import Classes, task_of
 from bpxp.optim.stochastic import Adam, Stochastic
 from bpxp.training import prediction, settings
 from bpxp.training.by_hand import HandStep
 from bpxp.training.gauss_newton import SecondOrder
+from bpxp.training.history import History, Stop
 from bpxp.training.learner import Learner
 from bpxp.training.loop import Loop
 from bpxp.training.objective import Objective
 from bpxp.training.progress import Progress
 from bpxp.training.ranks import Ranks
+from bpxp.training.stopping import StopRule
 
 Callback = Callable[["Network"], bool | None]
 Combine = Literal["mean", "best", "each"]
+_NEW_COPIES, _TRAINING_COPIES = 4, 10  # of the weights, that are in memory at once
 
 
 class Network:
@@ -82,7 +88,7 @@ class Network:
         self.n_networks = k = checks.whole("n_networks", n_networks)
         self.flat_targets = False  # whether it last learnt from targets of shape (n,)
         self._settle(resolve(backend, dtype, device), jit)
-        self._require(4, "Use fewer or smaller layers, or fewer networks.")
+        self._require(_NEW_COPIES, "Use fewer or smaller layers, or fewer networks.")
         init = initialisers.chosen(init, model)
         streams = _streams(seed, k)
         layers = [[layer[None] for layer in init.draw(model, rng, np)] for rng in streams]
@@ -148,7 +154,7 @@ class Network:
         With several networks, each array has a leading axis for them.
         """
         with self.backend.active():
-            return _Layers(self, self._layers(self.learner.w))
+            return AssignableList(self, "weights", self._layers(self.learner.w))
 
     @weights.setter
     def weights(self, layers: Sequence[Any]) -> None:
@@ -163,6 +169,32 @@ class Network:
                 check_values("weights", array, backend.precision)
             full = map(backend.xp.broadcast_to, map(backend.asarray, arrays), shapes)
             self.learner.assign(self.model.join(list(full), backend.xp))
+
+    @property
+    def flat_weights(self) -> Array:
+        """All the weights, (networks, n_weights): layer by layer, unit by unit, bias first."""
+        return self.learner.w
+
+    def subset(self, networks: Sequence[int]) -> "Network":
+        """The networks of these numbers, with their weights and seeds but no optimiser's state."""
+        return Network.joined([self], networks)
+
+    @staticmethod
+    def joined(parts: Sequence["Network"], networks: Sequence[int] | None = None) -> "Network":
+        """Like networks as one, or the given numbers among them. As for `subset`."""
+        backend, keys = parts[0].backend, np.concatenate([part.keys for part in parts])
+        rows = np.arange(len(keys))[slice(None) if networks is None else list(networks)]
+        with backend.active():
+            w = backend.xp.concat([part.learner.w for part in parts])
+            w = backend.xp.take(w, backend.asarray(rows, "int64"), axis=0)
+        whole = parts[0]._with(Learner(w, epoch=max(part.epoch for part in parts)))
+        whole.keys, whole.n_networks = keys[rows], len(rows)
+        return whole
+
+    def _with(self, learner: Learner) -> "Network":
+        twin = copy(self)
+        twin.learner = learner
+        return twin
 
     def _layers(self, w: Array) -> list[Array]:
         layers = self.model.split(w, self.backend.xp)
@@ -191,10 +223,12 @@ class Network:
         dropout: float = 0.0,
         shuffle: bool = True,
         validation: Dataset | tuple[Any, ...] | None = None,
+        test: Dataset | tuple[Any, ...] | None = None,
         patience: int | None = None,
         min_delta: float = 0.0,
         goal: float | None = None,
         time_limit: float | None = None,
+        stop: Sequence[StopRule] = (),
         keep_best: bool | None = None,
         callback: Callback | Sequence[Callback] | None = None,
         progress: bool | None = None,
@@ -205,6 +239,7 @@ class Network:
         Parameters
         ----------
         data, validation : a `Dataset`, or a tuple (x, y).
+        test : a third set, whose loss is recorded as the curve "test_loss" and decides nothing.
         optimizer : by default ``Adam()``. Its state is kept from the last call if it is of
             the same class and, for a full-batch one, has the same settings.
         batch_size : rows a step, or "full". By default 32 for SGD and Adam, and all for the rest.
@@ -217,49 +252,70 @@ class Network:
             `min_delta`.
         goal : stop a network once its training loss is this low.
         time_limit : stop after this many seconds. An epoch that is cut short counts as one.
+        stop : further rules, such as those of `bpxp.training.stopping`.
         keep_best : end with the weights of the lowest watched loss, rather than the last. By
             default, true if there is a validation set.
         callback : called with the network after each epoch; returns True to stop. Or a list.
+            If it has a method `after_run`, that is called once the call's result is in place.
         progress : whether to show a bar. By default a run shows one on a terminal after 2 seconds.
         comm : an mpi4py communicator, if `data` and `validation` are this rank's shards.
 
         Ctrl-C raises KeyboardInterrupt, and leaves the network as the last whole epoch left it.
         Divergence does the same, with a RuntimeWarning in place of the exception.
         """
-        ranks, learner, k = Ranks(comm), self.learner, self.n_networks
+        ranks, learner = Ranks(comm), self.learner
         optimizer = Adam() if optimizer is None else optimizer
         with ranks.failing_together(), self.backend.active():
+            rules = [*settings.rules(patience, min_delta, goal), *stop]
             keep_best = validation is not None if keep_best is None else keep_best
-            rules = settings.rules(patience, min_delta, goal)
             if time_limit is not None:
                 time_limit = checks.number("time_limit", time_limit, "(0, inf]")
-            self._require(10, "Training keeps several copies of the weights: use fewer.")
             epochs, l2 = checks.whole("epochs", epochs, 0), checks.number("l2", l2)
-            data = _dataset(data)
-            validation = None if validation is None else _dataset(validation)
-            ranks.check_same(learner.w, self.keys, epochs, optimizer, l2, *rules, validation)
+            self._require(_TRAINING_COPIES, "Training keeps several copies of them: use fewer.")
+            data, watched = _dataset(data), {"validation": validation, "test": test}
+            sets = {name: _dataset(each) for name, each in watched.items() if each is not None}
+            ranks.check_same(learner.w, self.keys, epochs, optimizer, l2, *rules, *sets.values())
+
             kind = SecondOrder if getattr(optimizer, "needs_curvature", False) else Objective
-            objective = kind(self.model, self.engine, data, k, l2, ranks)
-            watch = None
-            if validation is not None:
-                watch = Objective(self.model, self.engine, validation, k, 0.0, ranks)
-            span = learner.span(epochs, watch)
+            objective = kind(self.model, self.engine, data, self.n_networks, l2, ranks)
+            monitors = {
+                f"{name}_loss": Objective(self.model, self.engine, each, self.n_networks, 0, ranks)
+                for name, each in sets.items()
+            }
+            callbacks, fingerprint = settings.Callbacks(callback, ranks), None
+            if callbacks.any or learner.run:  # only a callback can save a run that is still open
+                fingerprint = (
+                    0 if validation is None else int(ranks.sum(sets["validation"].fingerprint()))
+                )
+            span = learner.span(epochs, fingerprint)
             method = settings.Method(
                 optimizer, batch_size, shuffle, dropout, time_limit is not None
             )
             stepper = method.stepper(objective, self.keys, span)
-            after_epoch = settings.callback(callback, self, ranks)
-            bar = Progress(len(span), progress if ranks.rank == 0 else False)
 
-            history = learner.begin(span, optimizer)
+            history = learner.begin(span, optimizer, fingerprint)
             self.flat_targets = data.flat_targets
             self._hand.forget()
-            monitors = {"validation_loss": watch} if watch else {}
-            stopping = rules, keep_best, time_limit, after_epoch
-            Loop(learner, stepper, monitors, *stopping, bar, self.engine, ranks)()
+            run = Loop(
+                learner,
+                stepper,
+                monitors,
+                rules,
+                keep_best,
+                time_limit,
+                partial(callbacks.after_epoch, self) if callbacks.any else None,
+                Progress(len(span), progress if ranks.rank == 0 else False),
+                self.engine,
+                ranks,
+            )()
+            callbacks.after_run(self._with(replace(learner, run=run)))
         if ranks.rank == 0 and history.stop is Stop.DIVERGED:
             warnings.warn(f"{Stop.DIVERGED} The last finite weights are kept.", RuntimeWarning, 2)
-        elif ranks.rank == 0 and watch and not np.isfinite(history.final("validation_loss")).all():
+        elif (
+            ranks.rank == 0
+            and validation
+            and not np.isfinite(history.final("validation_loss")).all()
+        ):
             warnings.warn("The validation loss overflowed. Scale the data.", RuntimeWarning, 2)
         return history
 
@@ -287,14 +343,10 @@ class Network:
         return self._over_rows(prediction.input_gradients, x, combine, lambda y: y)
 
     def _decide(self, y: Array) -> Array:
-        xp = self.backend.xp
-        if self.model.output.name == "softmax":
-            return xp.argmax(y, axis=-1)
-        if self.model.loss.link == "sigmoid":
-            if self.flat_targets and y.shape[-1] > 1:
-                return xp.argmax(y, axis=-1)
-            y = xp.astype(y > 0.5, xp.int64)
-        return y[..., 0] if self.flat_targets and y.shape[-1] == 1 else y
+        task = task_of(self.model, self.flat_targets)
+        y = task.decide(y, self.backend.xp)
+        single = self.flat_targets and not isinstance(task, Classes) and y.shape[-1] == 1
+        return y[..., 0] if single else y
 
     def _over_rows(
         self, function: Any, x: Any, combine: str, finish: Callable[[Array], Array]
@@ -344,23 +396,6 @@ class Network:
         """Take one step of SGD or Adam along the `gradients`."""
         with self.backend.active():
             self._hand.update(self.learner, optimizer, checks.number("l2", l2))
-
-
-class _Layers(list[Array]):
-    """The list that `weights` returns. Assigning an item assigns that layer of the network."""
-
-    def __init__(self, network: Network, layers: list[Array]) -> None:
-        super().__init__(layers)
-        self._network = network
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        layers = list(self._network.weights)
-        layers[key] = value
-        self._network.weights = layers
-        super().__setitem__(slice(None), self._network.weights)
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return list, (list(self),)
 
 
 def _streams(seed: Any, count: int) -> list[np.random.Generator]:

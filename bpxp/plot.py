@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from sklearn import metrics
 
 from bpxp.backend import to_numpy
-from bpxp.history import History
+from bpxp.training.history import History
 
 __all__ = [
     "confusion_matrix",
@@ -28,19 +28,14 @@ _MOST_CLASSES, _MOST_CURVES = 30, 10
 
 
 def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Loss by epoch, and the epoch kept, of an estimator, a `Network` or a `History`."""
+    """Loss by epoch, and the epoch kept, of any trained model or a `History`."""
     history = getattr(model, "history", model)
-    if isinstance(history, History):
-        curves, best = (history.loss, history.validation_loss), int(np.median(history.best_epochs))
-    elif hasattr(model, "loss_curve_"):
-        curves, best = (model.loss_curve_, model.validation_loss_curve_), model.best_epoch_
-    else:
-        raise ValueError("learning_curves takes a trained estimator or Network, or a History.")
-    ax = _axes(ax)
-    # Of several networks, one that has stopped keeps its last value.
-    means = [pd.DataFrame(curve).ffill().mean(axis=1) for curve in curves if curve is not None]
+    if not isinstance(history, History) or not len(history):
+        raise ValueError("learning_curves takes a trained model, or a History.")
+    ax, best = _axes(ax), int(np.median(history.best_epochs))
+    means = [mean for mean in map(history.mean, ("loss", "validation_loss")) if mean is not None]
     for label, mean in zip(("Training", "Validation"), means, strict=False):
-        ax.plot(mean.index + 1, mean, label=label)
+        ax.plot(np.arange(len(mean)) + 1, mean, label=label)
     # A training loss that falls to nothing must not flatten the validation loss.
     low, high = max(min(map(np.min, means)), means[-1].min() / 100), max(map(np.max, means))
     if 0 < 10 * low < high < np.inf:

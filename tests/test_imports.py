@@ -13,13 +13,13 @@ LEVELS = [
     ["__main__", "cli", "report", "plot"],
     ["formats"],
     ["estimators", "matlab"],
-    ["network", "description"],
-    ["training", "architecture"],
-    ["dataset", "history"],
-    ["survey"],
-    ["arrays"],
+    ["evaluation"],
+    ["fitted"],
+    ["network"],
+    ["training"],
+    ["data"],
     ["nn", "optim", "jit"],
-    ["backend", "checks", "tree"],
+    ["backend", "common"],
 ]
 LEVEL = {name: i for i, names in enumerate(LEVELS) for name in names}
 ROOT = Path(bpxp.__file__).parent
@@ -47,7 +47,9 @@ def test_imports_run_downwards(file):
         if library == "bpxp" and part not in (own, "__version__", ""):
             level = LEVEL.get(part, 0.5)  # the public names are for the top level alone
             assert level > LEVEL[own] or level == LEVEL[own] == 0, name
-        if library in ("cupy", "cupyx", "llvmlite", "cuda", "nvmath"):
+        if own == "fitted" and file != "fitted/methods.py":
+            assert library not in ("sklearn", "pandas", "scipy"), name
+        if library in ("cupy", "cupyx", "cupy_backends", "llvmlite", "cuda", "nvmath"):
             assert own in ("backend", "jit"), name
         if own in ("nn", "optim"):
             assert library in ("bpxp", *sys.stdlib_module_names), name

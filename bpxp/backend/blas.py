@@ -1,4 +1,4 @@
-"""The host's BLAS and LAPACK, called without the GIL; and a rein on the threads that they start."""
+"""The host's BLAS and LAPACK, called without the GIL; and a limit on their threads."""
 
 import ctypes
 import sys
@@ -10,12 +10,9 @@ from typing import Any
 
 import numpy as np
 
-_pointer_at, _DATA_FIELD = ctypes.c_size_t.from_address, object.__basicsize__
-
 
 def address(array: np.ndarray) -> int:
-    """`array.ctypes.data` in a tenth of the time: the first field of NumPy's PyArrayObject."""
-    return _pointer_at(id(array) + _DATA_FIELD).value
+    return array.ctypes.data
 
 
 def leading_dimension(shape: Sequence[int], strides: Sequence[int]) -> int | None:

@@ -17,8 +17,8 @@ from bpxp.backend.blas import routine
 _STRIP, _TILE_PAIR = 160, 1024
 
 
-def solve(backend: Backend, matrix: Array, diagonal: Array, right: Array, wanted: Array) -> Array:
-    """x with (matrix + diag(diagonal)) x = right. It may be NaN where `wanted` is false."""
+def solve(backend: Backend, matrix: Array, diagonal: Array, right: Array, active: Array) -> Array:
+    """x with (matrix + diag(diagonal)) x = right. It may be NaN where `active` is false."""
     xp = backend.xp
     if backend.is_gpu:
         return import_module("bpxp.backend.gpu_cholesky").solve(matrix, diagonal, right)
@@ -31,7 +31,7 @@ def solve(backend: Backend, matrix: Array, diagonal: Array, right: Array, wanted
         routine("potrs", factor.dtype)(b"L", n, 1, factor, n, x, n)
         return x
 
-    return _on_host(matrix, diagonal, wanted.nonzero()[0], substitute)
+    return _on_host(matrix, diagonal, active.nonzero()[0], substitute)
 
 
 def inverse_diagonal(backend: Backend, matrix: Array, diagonal: Array) -> Array:

@@ -148,7 +148,10 @@ def export(
     from bpxp.cli import files, models
 
     files.check_free([out], overwrite, [model])
-    bpxp.export(models.load(model).model, out, dtype=dtype)
+    saved = models.load(model)
+    if saved.kind == "Network" and out.suffix.lower() in (".onnx", ".c"):  # in its own precision
+        dtype = dtype or saved.model.members[0].weights.dtype.name
+    bpxp.export(saved.model, out, dtype=dtype)
     say(f"Wrote {out}")
 
 

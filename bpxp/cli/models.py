@@ -2,7 +2,6 @@
 
 import platform
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,88 +11,73 @@ import numpy as np
 import pandas as pd
 
 import bpxp
-from bpxp.backend import resolve, thread_count, to_numpy
+from bpxp.backend import resolve, thread_count
 from bpxp.cli.console import count, listed
-from bpxp.description import Description
-from bpxp.formats.export.plan import describe_network
-from bpxp.formats.model_file import summary
+from bpxp.fitted import FittedModel
+from bpxp.formats.model_file import load_fitted, summary
 from bpxp.jit import Engine
+from bpxp.nn.tasks import Classes
 
 FILE_NAME = "model.bpxp"
 
 
 @dataclass
 class Saved:
-    """An estimator, a `Network` or a MATLAB net, and what `bpxp train` noted beside it."""
+    """A fitted model, and what `bpxp train` noted beside it."""
 
-    model: Any
+    model: FittedModel
     notes: dict[str, Any]
-
-    @cached_property
-    def description(self) -> Description:
-        is_network = isinstance(self.model, bpxp.Network)
-        return describe_network(self.model) if is_network else self.model.describe()
+    kind: str = ""  # the class that it was saved from
+    engine: Engine | None = None
 
     @property
     def inputs(self) -> list[str]:
-        return [column.name for column in self.description.columns]
-
-    @property
-    def has_names(self) -> bool:
-        return hasattr(self.model, "feature_names_in_")
+        return self.model.schema.names
 
     @property
     def answers(self) -> list[str]:
         """The name of each thing predicted."""
-        plain = ["class"] if self.description.classes else list(self.description.outputs)
-        return self.notes.get("answers", plain)
+        return self.notes.get(
+            "answers", ["class"] if self.model.classes else list(self.model.outputs)
+        )
 
     @property
     def targets(self) -> list[str]:
         """The columns that held the answers: several for one class, if it was one-hot."""
         return self.notes.get("targets", self.answers)
 
-    @property
-    def ranges(self) -> np.ndarray:
-        """Each input's least and greatest value in training, or NaN where that is unknown."""
-        return getattr(self.model, "input_ranges_", np.full((len(self.inputs), 2), np.nan))
-
-    def table(self, x: pd.DataFrame) -> Any:
-        """Inputs, in the model's order, as the model takes them."""
-        return x.set_axis(self.inputs, axis=1) if self.has_names else x.to_numpy()
+    def matrix(self, x: pd.DataFrame) -> np.ndarray:
+        """For inputs that are in the model's order, whatever they are called."""
+        return self.model.schema.read(x.set_axis(self.inputs, axis=1))
 
     def outputs(self, x: pd.DataFrame) -> np.ndarray:
         """(rows, answers) of values, or (rows, classes) of probabilities."""
-        if isinstance(self.model, bpxp.Network):
-            numbers = x.to_numpy(float, na_value=np.nan)
-            y = to_numpy(self.model.outputs(np.where(np.isnan(numbers), 0, numbers)))
-            y = np.where(np.isnan(numbers).any(axis=1, keepdims=True), np.nan, y)
-        else:
-            y = getattr(self.model, "predict_proba", self.model.predict)(self.table(x))
-        y = y.reshape(len(x), -1)
-        return np.hstack([1 - y, y]) if self.description.classes and y.shape[1] == 1 else y
+        y, task = self.model.answers(self.matrix(x), self.engine), self.model.task
+        return task.probabilities(y, np) if isinstance(task, Classes) else y
 
 
 def load(path: Path, backend: str | None = None, jit: bool | None = None) -> Saved:
-    path, backend = path / FILE_NAME if path.is_dir() else path, backend or "numpy"
+    path = path / FILE_NAME if path.is_dir() else path
+    engine = Engine.choose(resolve(backend or "numpy"), jit)
     if path.suffix.lower() in (".mat", ".m"):
-        return Saved(bpxp.matlab.load(path, backend=backend, jit=jit), {})
-    model, metadata = bpxp.load(path, backend, jit=jit), summary(path)["metadata"]
-    return Saved(model, metadata.get("bpxp train", {}) if isinstance(metadata, dict) else {})
+        return Saved(bpxp.matlab.load(path).describe(), {}, "Net", engine)
+    model, facts = load_fitted(path), summary(path)
+    notes = facts["metadata"].get("bpxp train", {}) if isinstance(facts["metadata"], dict) else {}
+    return Saved(model, notes, facts["class"], engine)
 
 
 def outline(saved: Saved) -> list[str]:
-    description = saved.description
-    classes = f", one of {listed(description.classes)}" if description.classes else ""
-    lines = [f"{type(saved.model).__name__} that predicts {listed(saved.answers)}{classes}"]
-    for member in description.members:
+    model = saved.model
+    classes = f", one of {listed(model.classes)}" if model.classes else ""
+    lines = [f"{saved.kind} that predicts {listed(saved.answers)}{classes}"]
+    for member in model.members:
         sizes, weights = "-".join(map(str, member.model.sizes)), member.model.n_weights
         lines.append(
-            f"  {count(len(member.shares), 'network')} of {sizes} units and {weights:,} weights: "
-            f"{member.shares.sum():.0%} of the answer"
+            f"  {count(int(sum(member.shares > 0)), 'network')} of {sizes} units and "
+            f"{weights:,} weights: {member.shares.sum():.0%} of the answer"
         )
-    lines += ["", f"From {count(len(description.columns), 'input')}"]
-    for column, ends in zip(description.columns, saved.ranges, strict=True):
+    lines += ["", f"From {count(len(model.columns), 'input')}"]
+    for column, ends in zip(model.columns, model.schema.ranges, strict=True):
         if np.isnan(ends).any():
             span = listed(column.categories) or column.kind
         elif column.kind == "date":

@@ -13,8 +13,8 @@ from bpxp.cli import files
 from bpxp.cli.console import count, explain, listed, say
 from bpxp.cli.models import Saved
 from bpxp.cli.question import answers, spelled
+from bpxp.fitted.intervals import COVERAGE
 from bpxp.formats.atomic import write_atomically
-from bpxp.report.assessment import COVERAGE, as_numbers
 
 
 def predict(
@@ -27,9 +27,9 @@ def predict(
     reading: Mapping[str, Any],
     out: Path | None,
 ) -> None:
-    if coverage is not None and getattr(saved.model, "residuals_", None) is None:
+    if coverage is not None and saved.model.intervals is None:
         raise ValueError("This model gives no intervals, so leave out --coverage.")
-    columns = saved.description.columns
+    columns = saved.model.columns
     types = {c.name: c.categories for c in columns if set(map(type, c.categories)) == {str}}
     types |= saved.notes.get("types", {})
     blanks = [*saved.notes.get("blanks", ()), *(reading["blanks"] or ())]
@@ -90,7 +90,7 @@ def _columns_here(
         layouts = [whole, [name for name in whole if name not in saved.targets], wanted]
     elif by_name.keys() >= set(wanted):
         return by_name
-    elif saved.has_names and "variables" not in frame.attrs:
+    elif saved.model.schema.named and "variables" not in frame.attrs:
         raise ValueError(
             f"The model needs {listed(name for name in wanted if name not in by_name)}, and the "
             f"file has {listed(frame)}. Add or rename columns, or list the inputs with --inputs."
@@ -108,7 +108,7 @@ def _columns_here(
 def predicted(saved: Saved, outputs: np.ndarray) -> pd.DataFrame:
     """The answers, and each class's probability."""
     names = [f"predicted_{name}" for name in saved.answers]
-    if (classes := saved.description.classes) is None:
+    if (classes := saved.model.classes) is None:
         return pd.DataFrame(outputs, columns=names)
     table = pd.DataFrame(outputs, columns=[f"probability_{label}" for label in classes])
     labels = pd.Series(np.array(classes, object)[outputs.argmax(axis=1)], dtype=object)
@@ -118,25 +118,15 @@ def predicted(saved: Saved, outputs: np.ndarray) -> pd.DataFrame:
 
 def cautions(saved: Saved, x: pd.DataFrame, coverage: float | None = None) -> pd.DataFrame:
     """Intervals, and a flag on rows outside the training range, if the model knows of these."""
-    table: dict[str, Any] = {}
-    if getattr(saved.model, "residuals_", None) is not None:
-        ends = saved.model.predict_interval(
-            saved.table(x), COVERAGE if coverage is None else coverage
-        )
-        low, high = (np.where(np.isfinite(end), end, np.nan).reshape(len(x), -1) for end in ends)
+    model, matrix, table = saved.model, saved.matrix(x), dict[str, Any]()
+    if model.intervals:
+        ends = model.interval(matrix, COVERAGE if coverage is None else coverage, saved.engine)
+        low, high = (np.where(np.isfinite(end), end, np.nan) for end in ends)
         for j, name in enumerate(saved.answers):
             table |= {f"low_{name}": low[:, j], f"high_{name}": high[:, j]}
-    if hasattr(saved.model, "input_ranges_"):
-        beyond = np.zeros(x.shape)  # how far outside, as a share of the range
-        for j, column in enumerate(saved.description.columns):
-            cells, (least, most) = x.iloc[:, j], saved.ranges[j]
-            if column.kind == "category":
-                beyond[cells.notna() & ~cells.isin(column.categories), j] = np.inf
-            else:
-                values = as_numbers(cells)
-                beyond[:, j] = np.fmax(least - values, values - most) / (most - least or 1)
-        beyond = np.nan_to_num(beyond)
-        table["outside_range"] = flag = beyond.max(axis=1) > 1e-9
+    if (model.schema.is_category | np.isfinite(model.schema.ranges[:, 0])).any():
+        beyond = model.schema.beyond(matrix)
+        table["outside_range"] = flag = beyond.any(axis=1)
         table["outside_input"] = np.where(flag, x.columns[beyond.argmax(axis=1)], None)
     return pd.DataFrame(table, x.index)
 
@@ -153,7 +143,7 @@ def remarks(added: pd.DataFrame) -> list[str]:
 
 
 def _errors(saved: Saved, targets: pd.DataFrame, added: pd.DataFrame) -> list[str]:
-    classify = saved.description.classes is not None
+    classify = saved.model.classes is not None
     y = answers(targets, classify)
     guesses = added.iloc[:, : len(saved.answers)].loc[y.index].dropna()
     if guesses.empty or y.shape[1] != guesses.shape[1]:

@@ -4,6 +4,7 @@ import itertools
 import re
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from bpxp.backend import resolve
 from bpxp.cli import files, models, prediction
 from bpxp.cli.console import count, say, typed
 from bpxp.cli.question import Question, ask
-from bpxp.estimators.settings import given_settings
+from bpxp.estimators.settings import read_settings
+from bpxp.fitted.intervals import Intervals
 from bpxp.formats.atomic import write_atomically
 from bpxp.formats.table import column_types, source_rows
 from bpxp.report import verdict
@@ -71,7 +73,7 @@ def train(
     found = assess(fit, x, y, question.classify, test)
     model = fit(x, y.iloc[:, 0] if question.classify else y)
     if not question.classify:
-        model.residuals_ = found.errors  # intervals then rest on rows that were wholly unseen
+        model.model_ = replace(model.model_, intervals=Intervals(found.errors))
 
     sources = [path for path in (file, target_file) if path]
     given = asked | reading | fitting | testing | {"out": f"{out.resolve().name}-again"}
@@ -84,7 +86,7 @@ def train(
         "types": column_types(frame[[*x, *question.targets]]),
         "blanks": reading.get("blanks") or [],
     }
-    table, remarks = _predictions(models.Saved(model, notes), frame, question, found)
+    table, remarks = _predictions(models.Saved(model.describe(), notes), frame, question, found)
     facts = [("File", " ".join([f"{file.name}: {read}.", *frame.attrs["notes"]]))]
     facts += [(subject, decision) for subject, decision, _ in decisions]
     page = report.render(model, x, y, found, file.name, facts, notes["command"])
@@ -110,7 +112,7 @@ def _estimator(question: Question, seed: int, backend: str | None, **given: Any)
     settings = {names.get(name, name): v for name, v in given.items() if v is not None}
     kind = bpxp.MLPClassifier if question.classify else bpxp.MLPRegressor
     estimator = kind(random_state=seed, backend=resolve(backend or "numpy").name, **settings)
-    given_settings(estimator)  # a mistake shows before a folder is made
+    read_settings(estimator)  # a mistake shows before a folder is made
     return estimator
 
 

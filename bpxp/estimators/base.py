@@ -1,43 +1,46 @@
-"""What the classifier and the regressor share: reading rows, fitting, and the networks' mean."""
+"""What the classifier and the regressor share: from X and y to a fitted model."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
 
-from bpxp.arrays import dense
-from bpxp.description import Scaled
-from bpxp.estimators import columns, rule
-from bpxp.estimators.columns import Matrix
-from bpxp.estimators.ensemble import Builder, compete
-from bpxp.estimators.folds import Rows, choose_folds, with_own_rows
-from bpxp.estimators.group import Group
-from bpxp.estimators.inputs import Summary, ranges, scale_for, sources
-from bpxp.estimators.recipes import for_partial_fit
-from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Settings, given_settings, solvers_for
+from bpxp.data.arrays import dense
+from bpxp.estimators import samples
+from bpxp.estimators.attributes import FittedAttributes
+from bpxp.estimators.candidates import Problem, candidates
+from bpxp.estimators.group import Builder, Group
+from bpxp.estimators.inputs import Summary, scale_for
+from bpxp.estimators.recipes import Recipe, for_partial_fit, shape_of
+from bpxp.estimators.selection import choose_folds, compete
+from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Parameters, Settings, read_settings
 from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
-from bpxp.history import Stop
-from bpxp.nn.losses import Huber, Loss
+from bpxp.evaluation.splits import Rows, with_own_rows
+from bpxp.fitted import FittedModel, Schema, cells, member
+from bpxp.fitted.schema import Matrix
+from bpxp.fitted.transforms import Scaled, sources
+from bpxp.nn.losses import Loss
+from bpxp.training.history import Stop
+
+Stage = Literal["first", "warm", "more"]
+_ROWS_OF_A_STREAM = 10_000  # that partial_fit sizes its network for, since more are to come
 
 
-class BaseMLP(Settings, BaseEstimator, ABC):
+class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
     n_features_in_: int
-    n_outputs_: int
+    n_iter_: int
     t_: int  # rows seen
-    output_names_: tuple[str, ...]
-    target_offset_: np.ndarray
-    target_scale_: np.ndarray
-    groups_: list[Group]
+    sparse_: bool  # whether it keeps its inputs sparse, and so does not centre them
+    tally_: Tally | None  # while partial_fit is still learning the scaling
 
     def fit(
         self,
@@ -53,60 +56,54 @@ class BaseMLP(Settings, BaseEstimator, ABC):
 
         A weight of 2 counts a row twice, and a weight of 0 leaves it out altogether.
         """
-        given = given_settings(self)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
-        if X_val is not None and given.pop("validation_fraction", None):
-            warnings.warn("validation_fraction has no effect with X_val.", stacklevel=2)
-        warm = self.warm_start and self.__sklearn_is_fitted__()
-        fitted = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
-        data, summary = fitted._rows(X, y, sample_weight, "warm" if warm else "first")
-        own = None if X_val is None else fitted._rows(X_val, y_val, sample_weight_val, "more")[0]
-        fitted._fit(data, summary, own, given)
-        self.__dict__ = dict(vars(fitted))
+        settings, idle = read_settings(self, self._solvers(), X_val is not None)
+        if idle:
+            warnings.warn(idle, stacklevel=2)
+        warm = settings.warm_start and self.__sklearn_is_fitted__()
+        new = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
+        data, summary = new._rows(X, y, sample_weight, "warm" if warm else "first")
+        own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
+        new._fit(data, summary, own, settings)
+        self.__dict__ = new.__dict__
         return self
 
     def _fit(
-        self, data: Rows, summary: Summary | None, own: Rows | None, given: dict[str, Any]
+        self, data: Rows, summary: Summary | None, own: Rows | None, settings: Settings
     ) -> None:
-        # To Bayesian networks, the outliers that Huber's loss is for make all the rows look noisy.
-        for_lm = self._loss().smooth and not isinstance(self._loss(), Huber)
-        possible = tuple(s for s in SOLVERS if for_lm or not s.endswith("lm"))
-        solvers, seed, n = solvers_for(given, possible, True), self._seed(), len(data.t)
-        problem = self._problem(data, summary)
+        problem, seed, rows = self._problem(data, summary, settings), self._seed(), len(data.t)
         if summary:
-            plans = rule.candidates(problem, solvers, given)
+            recipes, before = candidates(problem), 0
         else:
-            plans = [rule.for_warm_start(g.recipe, problem, solvers, given) for g in self.groups_]
+            recipes, before = [_continuing(g, problem) for g in self.groups_], len(self.history)
             self._widen_ranges(data.x)
-        folds = choose_folds(data, problem.classes, plans[0], given, seed)
-        if folds and data.weight is not None and "alpha" not in given:
+        folds = choose_folds(data, problem, recipes[0], seed)
+        if folds and data.weight is not None and "alpha" not in settings.overrides:
             data = data._replace(weight=data.weight / data.weight.mean())  # as evidence, n rows
         if own:
             data, folds = with_own_rows(data, own)
-        score = self._score_outputs if given.get("early_stopping") else None
+        score = self._score_outputs if settings.early_stopping else None
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score)
 
-        before = 0 if summary else len(self.groups_[0].history)
-        build = summary and Builder(
-            summary, data.t, self._loss(), self.backend, self.jit, complete=True
-        )
-        if build and folds:
-            self.groups_, *held = compete(plans, build, trainer, seed, "n_networks" in given)
-            self._calibrate(*held)
+        held: Rows | None = None
+        outputs: Any = None
+        if summary and folds:
+            build, only_best = self._builder(summary, data, True), settings.n_networks is not None
+            groups, outputs, held = compete(recipes, build, trainer, self.model_, seed, only_best)
+        elif summary:
+            recipe = replace(recipes[0], smoothing=0.0)  # there are no rows to undo it by
+            groups = [trainer.fit(self._builder(summary, data, True)(recipe, seed), recipe)]
         else:
-            if build:
-                plans = [replace(plans[0], smoothing=0.0)]
-                self.groups_ = [build(plans[0], seed)]
-            for group, plan in zip(self.groups_, plans, strict=True):
-                trainer.fit(group, plan)
-                group.recipe = plan
-            self.groups_ = [group.sound() for group in self.groups_]
-            self._calibrate(own and sum(g.share * g.outputs(own.x) for g in self.groups_), own)
-        self.n_iter_ = len(self.groups_[0].history) - before
-        self.t_ += self.n_iter_ * n
-        self.tally_: Tally | None = None
-        if any(g.recipe.cut_short and Stop.EPOCHS in g.history.stops for g in self.groups_):
+            groups = [trainer.fit(*pair) for pair in zip(self.groups_, recipes, strict=True)]
+        self._adopt([group.without_diverged() for group in groups])
+        if own and not summary:
+            held, outputs = own, sum(m.blended(member.outputs, own.x) for m in self.model_.members)
+        if held:
+            self._calibrate(held, outputs)
+        self.n_iter_ = len(self.history) - before
+        self.t_, self.tally_ = self.t_ + self.n_iter_ * rows, None
+        if any(g.cut_short and Stop.EPOCHS in g.history.stops for g in self.groups_):
             warnings.warn(
                 f"Maximum iterations ({self.max_iter}) reached, and training has not converged. "
                 "Raise max_iter, or leave it out.",
@@ -115,48 +112,60 @@ class BaseMLP(Settings, BaseEstimator, ABC):
             )
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **declared: Any) -> Self:
-        given, first = given_settings(self), not self.__sklearn_is_fitted__()
-        fitted = self._unfitted() if first else self
-        data, summary = fitted._rows(X, y, sample_weight, "first" if first else "more", **declared)
-        solver = solvers_for(given, STOCHASTIC, first)[0]
-        if summary:
-            if given.get("early_stopping"):
-                warnings.warn("early_stopping=True has no effect on partial_fit.", stacklevel=3)
-            problem = replace(fitted._problem(data, summary), rows=10_000)  # more are to come
-            plan = rule.candidates(problem, (solver,), {"n_networks": 1} | given)[0]
-            plan = for_partial_fit(replace(plan, steps=None), solver, given)
-            build = Builder(summary, data.t, fitted._loss(), self.backend, self.jit, complete=False)
-            fitted.groups_, fitted.tally_ = [build(plan, self._seed())], Tally()
-            self.__dict__ = dict(vars(fitted))
-        elif not self.sparse_ and (new := columns.with_new_categories(data.x, self.columns_)):
-            warnings.warn(
-                f"The columns {new} have new categories, which partial_fit cannot learn. Begin "
-                "with a batch that holds them all.",
-                stacklevel=3,
-            )
+        settings, idle = read_settings(self, STOCHASTIC)
+        if self.__sklearn_is_fitted__():
+            data = self._rows(X, y, sample_weight, "more", **declared)[0]
+            self._warn_of_new_categories(data.x)
+        else:
+            if settings.early_stopping:
+                idle += " early_stopping=True has no effect on partial_fit."
+            if idle:
+                warnings.warn(idle.strip(), stacklevel=3)
+            new = self._unfitted()
+            data, summary = new._rows(X, y, sample_weight, "first", **declared)
+            assert summary
+            alone = replace(settings, n_networks=settings.n_networks or 1)
+            problem = replace(new._problem(data, summary, alone), rows=_ROWS_OF_A_STREAM)
+            recipe = replace(candidates(problem)[0], steps=None)
+            group = new._builder(summary, data, False)(recipe, self._seed())
+            choices = for_partial_fit(group.network, settings).choices()
+            new.groups_ = [replace(group, choices=choices | {"activation": recipe.activation})]
+            new.tally_, self.__dict__ = Tally(), new.__dict__
         if self.tally_:
-            data = self._rescale(data)
+            data = self._rescale(data, self.tally_)
         for group in self.groups_:
-            Trainer(data).go_on(group, for_partial_fit(group.recipe, solver, given))
+            Trainer(data).one_epoch(group, for_partial_fit(group.network, settings))
         self.n_iter_, self.t_ = 1, self.t_ + len(data.t)
         self._widen_ranges(data.x)
-        self._calibrate(None, None)
+        self._adopt(self.groups_)
         return self
 
-    def _rescale(self, data: Rows) -> Rows:
+    def _rescale(self, data: Rows, before: Tally) -> Rows:
         """Scale by all the rows so far, since a first batch of a row or two has no spread."""
-        assert self.tally_
-        y, group = self.target_offset_ + self.target_scale_ * data.t, self.groups_[0]
+        y, group, k = self._unscaled(data.t), self.groups_[0], data.t.shape[1]
         bulk = self._to_scale_by(y, data.weight)
-        tally = self.tally_.after(bulk if self.sparse_ else np.hstack([data.x, bulk]), data.weight)
-        if tally is self.tally_:
+        tally = before.after(bulk if self.sparse_ else np.hstack([data.x, bulk]), data.weight)
+        if tally is before:
             return data
         self.tally_, mean, deviation = None if tally.is_final else tally, tally.mean, tally.spread
         if isinstance(part := group.inputs[0], Scaled) and not self.sparse_:
             centre, scale = mean[part.columns], scale_for(mean, deviation)[part.columns]
-            group.inputs = Scaled(part.columns, centre, scale, centre), *group.inputs[1:]
-        self._scale_targets(mean[-self.n_outputs_ :], deviation[-self.n_outputs_ :])
-        return data._replace(t=(y - self.target_offset_) / self.target_scale_)
+            inputs = Scaled(part.columns, centre, scale, centre), *group.inputs[1:]
+            self.groups_ = [replace(group, inputs=inputs)]
+        return data._replace(t=self._rescale_targets(y, mean[-k:], deviation[-k:]))
+
+    def _warn_of_new_categories(self, x: Matrix) -> None:
+        few = [
+            (i, c.name)
+            for i, c in enumerate(self.model_.columns)
+            if 0 < len(c.categories) <= cells.FEW_CATEGORIES
+        ]
+        if names := [name for i, name in few if cells.UNKNOWN in x[:, i]]:
+            warnings.warn(
+                f"The columns {names} have new categories, which partial_fit cannot learn. Begin "
+                "with a batch that holds them all.",
+                stacklevel=4,
+            )
 
     def _is_stochastic(self) -> bool:
         if self.solver not in ("auto", *STOCHASTIC):
@@ -171,87 +180,74 @@ class BaseMLP(Settings, BaseEstimator, ABC):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _problem(self, data: Rows, summary: Summary | None) -> rule.Problem:
+    def _builder(self, summary: Summary, data: Rows, complete: bool) -> Builder:
+        return Builder(summary, data.t, self._loss(), self.backend, self.jit, complete)
+
+    def _problem(self, data: Rows, summary: Summary | None, settings: Settings) -> Problem:
         inputs = summary.inputs(None) if summary else self.groups_[0].inputs
-        sizes = len(sources(inputs)), len(summary.varying) if summary else 0, self.n_outputs_
-        return rule.Problem(len(data.t), *sizes, is_classifier(self), self.sparse_)
+        sizes = len(sources(inputs)), len(summary.varying) if summary else 0, data.t.shape[1]
+        return Problem(len(data.t), *sizes, is_classifier(self), self.sparse_, settings)
 
     def _table(self, X: Any, reset: bool = False) -> Any:
-        table = columns.as_table(X)
+        table = samples.table(X)
         plain = type(table) is np.ndarray and not (reset or hasattr(self, "feature_names_in_"))
         if not (plain and table.shape[1] == self.n_features_in_):  # else there is nothing to check
             validate_data(self, table, reset=reset, skip_check_array=True)
         return table
 
+    def _matrix(self, X: Any) -> Matrix:
+        return self.describe().schema.read(self._table(X))
+
     def _rows(
-        self, X: Any, y: Any, weight: Any, stage: str, **declared: Any
+        self, X: Any, y: Any, weight: Any, stage: Stage, **declared: Any
     ) -> tuple[Rows, Summary | None]:
         """Checked rows, without those of no weight. The "first" fix the columns and targets."""
-        table, first = self._table(X, reset=stage == "first"), stage == "first"
+        table = self._table(X, reset=stage == "first")
         names = list(getattr(y, "columns", [getattr(y, "name", None)]))
-        y = columns.targets(y, table.shape)
-        weight = None if weight is None else columns.weights(weight, len(y))
+        y = samples.targets(y, table.shape)
+        weight = None if weight is None else samples.weights(weight, len(y))
         if weight is not None and not weight.all():
             kept = np.flatnonzero(weight)
-            table, y, weight = _safe_indexing(table, kept), y[kept], weight[kept]
-        if first:
-            self.columns_, self.sparse_ = columns.survey(table), sparse.issparse(table)
-            self._learn_targets(y, weight, names, **declared)
-        x = columns.read(table, self.columns_)
-        data = Rows(
-            sparse.csr_array(x) if self.sparse_ else dense(x), *self._encode(y, weight, stage)
-        )
+            table, y, weight = getattr(table, "iloc", table)[kept], y[kept], weight[kept]
+        if stage == "first":
+            self.sparse_, self.t_ = sparse.issparse(table), 0
+            self.model_ = self._blank_model(Schema.survey(table), y, weight, names, **declared)
+        x = self.model_.schema.read(table)
+        x = sparse.csr_array(x) if self.sparse_ else dense(x)
+        data = Rows(x, *self._encode(y, weight, stage))
         if data.weight is not None and not data.weight.all():  # from a class's weight
             data = data.take(np.flatnonzero(data.weight))
-        return data, self._summarise(x, weight) if first else None
-
-    def _summarise(self, x: Matrix, weight: np.ndarray | None) -> Summary:
-        summary, names = (
-            Summary(x, self.columns_, weight),
-            np.array([c.name for c in self.columns_]),
-        )
-        self.t_ = 0
-        self.unused_columns_ = tuple(names[summary.unused].tolist())
-        self.input_ranges_ = np.full_like(summary.ranges, np.nan)
-        self.input_ranges_[summary.numeric] = summary.ranges[summary.numeric]
-        empty = np.isnan(self.input_ranges_[:, 0]) & [not c.categories for c in self.columns_]
-        if empty.any():
-            warnings.warn(
-                f"The columns {names[empty].tolist()} are unused: they are wholly blank, or text "
-                "that never repeats.",
-                stacklevel=4,
-            )
-        return summary
+        if stage != "first":
+            return data, None
+        self._widen_ranges(x)
+        schema = self.model_.schema
+        empty = [
+            c.name
+            for c, (low, _) in zip(schema.columns, schema.ranges, strict=True)
+            if np.isnan(low) and not c.categories
+        ]
+        if empty:
+            message = "they are wholly blank, or text that never repeats"
+            warnings.warn(f"The columns {empty} are unused: {message}.", stacklevel=3)
+        return data, Summary(x, schema, weight)
 
     def _widen_ranges(self, x: Matrix) -> None:
-        old, new = self.input_ranges_, ranges(x)
-        self.input_ranges_ = np.where((new - old) * (-1, 1) > 0, new, old)
+        self.model_ = replace(self.model_, schema=self.model_.schema.widened(x))
 
-    def _matrix(self, X: Any) -> Matrix:
-        check_is_fitted(self)
-        return columns.read(self._table(X), self.columns_)
-
-    def _over_rows(self, X: Any, function: Callable[[Matrix], Any], repeats: int = 1) -> np.ndarray:
-        """A function of the matrix for X, worked out for a run of rows at a time."""
-        x = self._matrix(X)
-        width = repeats * max(group.network.sizes[0] for group in self.groups_)
-        parts = (x[rows] for rows in columns.pieces(x.shape[0], width))
-        return np.concatenate([function(part if self.sparse_ else dense(part)) for part in parts])
-
-    def _outputs(self, x: Matrix) -> np.ndarray:
-        y = sum(group.share * group.outputs(x) for group in self.groups_)
-        return self.target_offset_ + self.target_scale_ * y
+    # What depends on the kind of target
 
     @abstractmethod
     def _loss(self) -> Loss: ...
 
     @abstractmethod
-    def _learn_targets(self, y: np.ndarray, weight: np.ndarray | None, names: list[Any]) -> None:
-        """Set the number of outputs, their names, and their offset and scale."""
+    def _blank_model(
+        self, schema: Schema, y: np.ndarray, weight: np.ndarray | None, names: list[Any]
+    ) -> FittedModel:
+        """A model of these targets that has no members yet."""
 
     @abstractmethod
     def _encode(
-        self, y: np.ndarray, weight: np.ndarray | None, stage: str
+        self, y: np.ndarray, weight: np.ndarray | None, stage: Stage
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """What the networks should output for y, and each row's weight."""
 
@@ -260,14 +256,22 @@ class BaseMLP(Settings, BaseEstimator, ABC):
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:
         """What `score` would give."""
 
+    def _solvers(self) -> tuple[str, ...]:
+        return SOLVERS
+
+    def _unscaled(self, t: np.ndarray) -> np.ndarray:
+        return t
+
     def _to_scale_by(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         return y
 
-    def _scale_targets(self, mean: np.ndarray, deviation: np.ndarray) -> None:
-        self.target_offset_, self.target_scale_ = np.zeros(len(mean)), np.ones(len(mean))
+    def _rescale_targets(
+        self, y: np.ndarray, mean: np.ndarray, deviation: np.ndarray
+    ) -> np.ndarray:
+        return y
 
-    def _calibrate(self, outputs: Any, held: Any) -> None:
-        """Take note of the outputs for rows that were not trained on; None if there are none."""
+    def _calibrate(self, held: Rows, outputs: Any) -> None:
+        """Take note of the networks' outputs for rows that they did not train on."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return "groups_" in vars(self)
@@ -276,3 +280,16 @@ class BaseMLP(Settings, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _continuing(group: Group, problem: Problem) -> Recipe:
+    """What the settings now ask for, on networks that exist already."""
+    settings, shape = problem.settings, shape_of(group.network)
+    asked = {"hidden_layer_sizes": settings.layers, **settings.overrides}
+    for name, now in (shape | {"activation": group.choices["activation"]}).items():
+        if asked.get(name) is not None and asked[name] != now:
+            raise ValueError(f"warm_start goes on with the same networks, so {name} cannot change.")
+    solver = group.choices["solver"]
+    solvers = (solver,) if solver in settings.solvers else settings.solvers
+    settings = replace(settings, solvers=solvers, layers=shape["hidden_layer_sizes"])
+    return replace(candidates(replace(problem, settings=settings))[0], **shape)

@@ -10,14 +10,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from bpxp.backend import to_numpy
-from bpxp.estimators import columns
-from bpxp.estimators.folds import Rows
-from bpxp.estimators.inspection import InspectableMLP
-from bpxp.nn.losses import LOSSES, Loss
+from bpxp.estimators import samples
+from bpxp.estimators.base import BaseMLP, Stage
+from bpxp.evaluation.splits import Rows
+from bpxp.fitted import FittedModel, Schema
+from bpxp.fitted.cells import cells_of
+from bpxp.fitted.transforms import Picked, to_probabilities
+from bpxp.nn.losses import BinaryCrossEntropy, CrossEntropy, Loss
+from bpxp.nn.tasks import Classes, Labels
 
 
 @dataclass(eq=False, repr=False)
-class MLPClassifier(ClassifierMixin, InspectableMLP):
+class MLPClassifier(ClassifierMixin, BaseMLP):
     """A neural network, or a mean of several, that predicts labels from a raw table.
 
     It takes the parameters of scikit-learn's class of the same name, with the same meanings, and
@@ -40,7 +44,9 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
     activation: Any = "auto"
     class_weight: Any = field(default=None, kw_only=True)
 
-    @available_if(InspectableMLP._is_stochastic)
+    score = BaseMLP.score  # which, unlike the mixin's, takes arrays of any backend
+
+    @available_if(BaseMLP._is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """One more epoch on these rows. The first call must name all the `classes`."""
         fitted = self.__sklearn_is_fitted__()
@@ -58,8 +64,7 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, (rows, classes)."""
-        p = self._over_rows(X, self._outputs)
-        return np.hstack([1 - p, p]) if self.n_outputs_ == 1 else p
+        return self._answers(X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -67,71 +72,66 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label of each row; with several labels a row, 0 or 1 for each."""
-        p = self.predict_proba(X)
-        return (p > 0.5).astype(int) if self.multilabel_ else self.classes_[p.argmax(axis=1)]
+        return self.describe().decide(self._answers(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, for arrays of any backend."""
-        return super().score(X, *columns.on_host(y, sample_weight))
+    @property
+    def classes_(self) -> np.ndarray:
+        model = self.describe()
+        return (
+            model.task.labels if isinstance(model.task, Classes) else np.arange(len(model.outputs))
+        )
 
     def _shaped(self, each_output: np.ndarray) -> np.ndarray:
-        both = [-each_output, each_output]
-        return np.concatenate(both, axis=1) if self.n_outputs_ == 1 else each_output
-
-    def _labels(self) -> tuple[Any, ...] | None:
-        return None if self.multilabel_ else tuple(self.classes_.tolist())
+        return each_output
 
     def _loss(self) -> Loss:
-        alone = self.multilabel_ or self.n_outputs_ == 1
-        return LOSSES["binary_cross_entropy" if alone else "cross_entropy"]
+        several = isinstance(self.model_.task, Classes) and len(self.model_.outputs) > 2
+        return CrossEntropy() if several else BinaryCrossEntropy()
 
-    def _learn_targets(
-        self, y: np.ndarray, weight: np.ndarray | None, names: list[Any], classes: Any = None
-    ) -> None:
-        self.multilabel_ = y.ndim == 2 and y.shape[1] > 1
-        if self.multilabel_:
-            self.classes_ = np.arange(y.shape[1])
-            names = names if len(names) == y.shape[1] else [f"y{i}" for i in self.classes_]
-        else:
-            if y.dtype == object and None in columns.cells_of(y.ravel()).tolist():
-                raise ValueError("y has blank labels. Drop those rows.")
-            assert_all_finite(y, input_name="y")
-            check_classification_targets(y)
-            self.classes_ = np.unique(y) if classes is None else classes
-            if len(self.classes_) < 2:
-                raise ValueError(f"y has only one class, {self.classes_[0]}; it needs two or more.")
-            names = self.classes_[int(len(self.classes_) == 2) :].tolist()
-        self.output_names_, self.n_outputs_ = tuple(map(str, names)), len(names)
-        self.target_offset_, self.target_scale_ = np.zeros(len(names)), np.ones(len(names))
+    def _blank_model(
+        self,
+        schema: Schema,
+        y: np.ndarray,
+        weight: np.ndarray | None,
+        names: list[Any],
+        classes: Any = None,
+    ) -> FittedModel:
+        if y.ndim == 2 and (k := y.shape[1]) > 1:
+            names = names if len(names) == k else [f"y{i}" for i in range(k)]
+            return FittedModel(schema, (), Picked(np.arange(k)), tuple(map(str, names)), Labels())
+        if y.dtype == object and None in cells_of(y.ravel()).tolist():
+            raise ValueError("y has blank labels. Drop those rows.")
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        labels = np.unique(y) if classes is None else classes
+        names = list(map(str, labels.tolist()))
+        return FittedModel(schema, (), to_probabilities(len(labels)), tuple(names), Classes(labels))
 
     def _encode(
-        self, y: np.ndarray, weight: np.ndarray | None, stage: str
+        self, y: np.ndarray, weight: np.ndarray | None, stage: Stage
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        if self.multilabel_:
-            if y.shape[1:] != (self.n_outputs_,) or not np.isin(y, (0, 1)).all():
-                raise ValueError(
-                    f"With several labels a row, y must be {self.n_outputs_} columns of 0 and 1. "
-                    "For several targets of many classes, use MultiOutputClassifier."
-                )
-            t = y.astype(np.float32)
-        else:
+        task, k, factors = self.model_.task, len(self.model_.outputs), None
+        if isinstance(task, Classes):
             y = y if y.ndim == 1 else column_or_1d(y, warn=True)
-            found, known = set(y.tolist()), self.classes_.tolist()
-            if not found <= set(known) or (stage == "warm" and len(found) < len(known)):
-                raise ValueError(
-                    f"y has the classes {sorted(found, key=str)}, but the model has {known}. To "
-                    "change its classes, fit it afresh."
-                )
-            t = (y[:, None] == self.classes_[-self.n_outputs_ :]).astype(np.float32)
-        if self.class_weight is not None:
-            factor = self._class_factors(y, weight)
-            weight = columns.weights(factor if weight is None else factor * weight, len(y))
-        return t, weight
+            _check_classes(y, task.labels, stage)
+            t = y[:, None] == (task.labels if k > 2 else task.labels[-1:])
+            if self.class_weight is not None:
+                factors = self._class_factors(y, task.labels, weight)
+        elif y.shape[1:] == (k,) and np.isin(y, (0, 1)).all():
+            t = y
+            if self.class_weight is not None:
+                factors = compute_sample_weight(self.class_weight, y)
+        else:
+            raise ValueError(
+                f"With several labels a row, y must be {k} columns of 0 and 1. For several targets "
+                "of many classes, use MultiOutputClassifier."
+            )
+        if factors is not None:
+            weight = samples.weights(factors if weight is None else factors * weight, len(y))
+        return t.astype(np.float32), weight
 
-    def _class_factors(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-        if self.multilabel_:
-            return compute_sample_weight(self.class_weight, y)
-        index, known = np.searchsorted(self.classes_, y), self.classes_.tolist()
+    def _class_factors(self, y: np.ndarray, labels: np.ndarray, weight: Any) -> np.ndarray:
+        index, known = np.searchsorted(labels, y), labels.tolist()
         if self.class_weight == "balanced":
             totals = np.bincount(index, weight)
             return totals.sum() / (np.count_nonzero(totals) * totals[index])
@@ -154,3 +154,16 @@ class MLPClassifier(ClassifierMixin, InspectableMLP):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _check_classes(y: np.ndarray, labels: np.ndarray, stage: Stage) -> None:
+    found, known = sorted(set(y.tolist()), key=str), labels.tolist()
+    if set(found) <= set(known) and not (stage == "warm" and len(found) < len(known)):
+        return
+    cause = f"y has the classes {found}, but the model has {known}"
+    if stage == "warm":  # scripts know this error by scikit-learn's words for it
+        cause = (
+            "warm_start can only be used where `y` has the same classes as in the previous call to "
+            f"fit. Previously got {labels}, `y` has {np.array(found)}. So {cause}"
+        )
+    raise ValueError(f"{cause}. To change its classes, fit it afresh.")

@@ -1,36 +1,31 @@
-"""From a table's matrix to a network's inputs: scaling, soft steps and indicators."""
+"""Which transforms a table's columns get: scaling, clipping, soft steps and indicators."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from bpxp.backend import Array, Namespace
-from bpxp.description import Column, Indicators, Scaled
-from bpxp.estimators.columns import Matrix, pieces
+from bpxp.data.arrays import is_sparse
+from bpxp.fitted.schema import Matrix, Schema, ranges
+from bpxp.fitted.transforms import Indicators, Scaled, SoftClipped, Transform
 
-Inputs = tuple[Scaled | Indicators, ...]
 _ROWS_FOR_QUANTILES = 50_000
 _MOST_STEPS = 48  # for one column
+STEPS_APART = 8  # the number of steps is a multiple of this: few shapes, for few compilations
 _FEWEST_TO_SIZE_BY = 5  # values in a sparse column
+_BULK, _BULK_IN_DEVIATIONS = (0.1, 0.9), 2.56  # its quantiles, and how far apart a normal's are
+_CLIP_AT = 3  # deviations
+# An input's gain is (floor + its column's share of the greatest relevance) ** power, so that no
+# column is silenced, and a doubtful ranking is only partly believed.
+_RELEVANCE_FLOOR, _RELEVANCE_POWER = 0.01, 0.6
+_STEPS_SIZE = 2.2  # the root sum of squares of one column's steps, at most
 _TINY = np.finfo(float).tiny
 
 
-def soft_clip(z: Array, limit: Array, xp: Namespace) -> Array:
-    """z near 0, bending to ±limit far from it (Holzmüller et al. 2024)."""
-    return z / xp.sqrt(1 + (z / limit) * (z / limit))
-
-
-def soft_clip_slope(z: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    return (1 + (z / limit) ** 2) ** -1.5
-
-
 def _soft_clipped(
-    columns: np.ndarray, centre: Array, half_width: Array, fill: Array, limit: Array
-) -> Scaled:
-    """Inputs that rise from -limit to limit, mostly within `half_width` of the centre."""
-    return Scaled(columns, centre, half_width / limit, fill, soft_clip, (limit,))
+    columns: np.ndarray, centre: np.ndarray, reach: np.ndarray, fill: np.ndarray, limit: np.ndarray
+) -> SoftClipped:
+    """Inputs that rise from -limit to limit, mostly within `reach` of the centre."""
+    return SoftClipped(columns, centre, reach / limit, fill, limit)
 
 
 def moments(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -46,9 +41,9 @@ def moments(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, 
     return low + span * mean, span * np.sqrt(np.einsum("ij,ij,ij->j", shares, unit, unit) / total)
 
 
-def reined_in(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+def winsorised(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """The values, with those far beyond the bulk (6 deviations, if it is normal) brought nearer."""
-    low, high = np.quantile(values, [0.1, 0.9], axis=0, weights=weight, method="inverted_cdf")
+    low, high = np.quantile(values, _BULK, axis=0, weights=weight, method="inverted_cdf")
     reach = np.where(high > low, 2 * (high - low), np.inf)
     return np.clip(values, low - reach, high + reach)
 
@@ -56,13 +51,6 @@ def reined_in(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
 def scale_for(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     """The deviation. For a constant, which later batches may vary, its size is a fair guess."""
     return np.where(deviation > 0, deviation, np.where(mean, abs(mean), 1.0))
-
-
-def ranges(matrix: Matrix) -> np.ndarray:
-    """Each column's least and greatest value, (columns, 2); NaN if it is wholly blank."""
-    if sparse.issparse(matrix):
-        return np.column_stack([f(axis=0).toarray() for f in (matrix.nanmin, matrix.nanmax)])
-    return np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)]).T
 
 
 def _at_least_typical(sizes: np.ndarray, matrix: Matrix, weight: np.ndarray | None) -> np.ndarray:
@@ -75,44 +63,45 @@ def _at_least_typical(sizes: np.ndarray, matrix: Matrix, weight: np.ndarray | No
 class Summary:
     """What the training rows say of each column, from which inputs of any kind are made."""
 
-    def __init__(
-        self, matrix: Matrix, columns: Sequence[Column], weight: np.ndarray | None
-    ) -> None:
-        self.matrix, self.ranges = matrix, ranges(matrix)
+    def __init__(self, matrix: Matrix, schema: Schema, weight: np.ndarray | None) -> None:
+        self.matrix, self.ranges, columns = matrix, ranges(matrix), schema.columns
         low, high = self.ranges.T
-        if sparse.issparse(matrix):  # not centred, so that its zeros stay; its blanks count as 0
+        if is_sparse(matrix):  # not centred, so that its zeros stay; its blanks count as 0
             self.mean, self.deviation = np.zeros(len(columns)), np.fmax(-low, high)
             self.deviation = _at_least_typical(self.deviation, matrix, weight)
             blanks = np.zeros(len(columns), bool)
         else:
             self.mean, self.deviation = moments(matrix, weight)
             blanks = np.isnan(matrix).any(axis=0) & ~np.isnan(low)
-        self.numeric = np.flatnonzero([column.kind != "category" for column in columns])
+        self.numeric = np.flatnonzero(~schema.is_category)
         self.varying = self.numeric[(high > low)[self.numeric]]
         pairs = [
             (i, category)
             for i in np.flatnonzero((high > low) | blanks).tolist()
             for category in range(-int(blanks[i]), len(columns[i].categories))
         ]
-        self.indicators = Indicators(*np.array(pairs, int).reshape(-1, 2).T)
+        marked, categories = np.array(pairs, int).reshape(-1, 2).T.copy()
+        self.indicators = Indicators(marked, categories.astype(float))
         self.unused = np.ones(len(columns), bool)
         self.unused[self.varying] = self.unused[self.indicators.columns] = False
 
-    def inputs(self, steps: int | None, relevance: np.ndarray | None = None) -> Inputs:
+    def inputs(
+        self, steps: int | None, relevance: np.ndarray | None = None
+    ) -> tuple[Transform, ...]:
         """Standardised numbers if `steps` is None, and else clipped ones and that many soft steps.
 
         Columns of more `relevance` get more of the steps, and larger inputs.
         """
-        parts: list[Scaled | Indicators]
+        parts: list[Transform]
         if steps is None or not self.varying.size:
             mean, deviation = self.mean[self.numeric], self.deviation[self.numeric]
             parts = [Scaled(self.numeric, mean, scale_for(mean, deviation), mean)]
         else:
             gain = np.ones(len(self.varying)) if relevance is None else relevance[self.varying]
-            gain = (gain / (gain.max() or 1) + 0.01) ** 0.6
+            gain = (gain / (gain.max() or 1) + _RELEVANCE_FLOOR) ** _RELEVANCE_POWER
             gain /= np.sqrt(np.mean(gain**2))
             parts = [self._clipped(gain), self._steps(steps, gain)]
-        never_blank = Indicators(np.zeros(1, int), np.full(1, -1))  # as a network needs an input
+        never_blank = Indicators(np.zeros(1, int), np.full(1, -1.0))  # as a network needs an input
         parts.append(self.indicators)
         return tuple(p for p in parts if len(p.columns)) or (never_blank,)
 
@@ -130,17 +119,18 @@ class Summary:
 
     def _clipped(self, gain: np.ndarray) -> Scaled:
         """Scaled by the spread of the bulk, so that a few wild values do not flatten the rest."""
-        low, median, high = map(self._quantile, (0.1, 0.5, 0.9))
-        spread = np.where(high > low, (high - low) / 2.56, self.deviation[self.varying])
+        low, high = map(self._quantile, _BULK)
+        bulk = (high - low) / _BULK_IN_DEVIATIONS
+        spread, median = np.where(bulk > 0, bulk, self.deviation[self.varying]), self._quantile(0.5)
         centre = np.clip(self.mean[self.varying], low, high)
-        return _soft_clipped(self.varying, centre, 3 * spread, median, 3 * gain)
+        return _soft_clipped(self.varying, centre, _CLIP_AT * spread, median, _CLIP_AT * gain)
 
     def _steps(self, total: int, gain: np.ndarray) -> Scaled:
         """Steps between quantiles, shared among the columns by D'Hondt's rule."""
         gaps = (self._sorted[1:] > self._sorted[:-1]).sum(axis=0)
         ordinal = np.arange(1, _MOST_STEPS + 1)[:, None]
         claims = (gain / ordinal * ((ordinal <= gaps) & (gaps > 1))).ravel()
-        total = min(total, int((claims > 0).sum()) // 8 * 8)  # few shapes, for few compilations
+        total = min(total, int((claims > 0).sum()) // STEPS_APART * STEPS_APART)
         counts = np.bincount(np.argsort(-claims, kind="stable")[:total] % len(gain))
         blocks, median = [np.empty((0, 5))], self._quantile(0.5)
         for i in np.flatnonzero(counts):
@@ -149,63 +139,8 @@ class Summary:
             rank = np.cumsum(np.sqrt(ties)) - np.sqrt(ties) / 2  # so that ties do not take them all
             edges = np.interp(np.linspace(rank[0], rank[-1], counts[i] + 1), rank, values)
             half = np.diff(edges) / 2
-            limit = gain[i] * min(1, 2.2 / np.sqrt(counts[i]))
+            limit = gain[i] * min(1, _STEPS_SIZE / np.sqrt(counts[i]))
             block = np.broadcast_arrays(self.varying[i], edges[:-1] + half, half, median[i], limit)
             blocks.append(np.column_stack(block)[half > 0])
         columns, *rest = np.vstack(blocks).T.copy()
         return _soft_clipped(columns.astype(int), *rest)
-
-
-def sources(inputs: Inputs) -> np.ndarray:
-    """The column behind each input."""
-    return np.concatenate([part.columns for part in inputs])
-
-
-def encode(matrix: Matrix, inputs: Inputs, dtype: str = "float64") -> Matrix:
-    """The networks' inputs for some rows. They are worked out in float64, whatever the `dtype`."""
-    if sparse.issparse(matrix):
-        values = np.nan_to_num(matrix.data / linear_part(inputs)[1][matrix.indices]).astype(dtype)
-        return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-    out = np.empty((len(matrix), sum(len(part.columns) for part in inputs)), dtype)
-    for rows in pieces(*out.shape):
-        np.concatenate([_values(matrix[rows], part) for part in inputs], axis=1, out=out[rows])
-    return out
-
-
-def _scaled(matrix: np.ndarray, part: Scaled) -> np.ndarray:
-    z = matrix.take(part.columns, axis=1)
-    if (blank := np.isnan(z)).any():
-        np.copyto(z, part.fill, where=blank)  # type: ignore[arg-type]
-    z -= part.centre
-    z /= part.scale
-    return z
-
-
-def _values(matrix: np.ndarray, part: Scaled | Indicators) -> np.ndarray:
-    if isinstance(part, Indicators):
-        x = matrix.take(part.columns, axis=1)
-        return np.where(part.categories < 0, np.isnan(x), x == part.categories)
-    z = _scaled(matrix, part)
-    return part.function(z, *part.parameters, np) if part.function else z
-
-
-def slopes(matrix: np.ndarray, inputs: Inputs) -> np.ndarray:
-    """The derivative of each input by its column, (rows, inputs). An indicator's is 0."""
-    blocks = [np.zeros((len(matrix), len(part.columns))) for part in inputs]
-    for block, part in zip(blocks, inputs, strict=True):
-        if isinstance(part, Scaled):
-            bend = soft_clip_slope(_scaled(matrix, part), *part.parameters) if part.function else 1
-            block[...] = bend / part.scale
-    return np.hstack(blocks)
-
-
-def linear_part(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and scale of each input that is linear in its column; 0 and 1 for the others."""
-    blocks = [
-        (part.centre, part.scale)
-        if isinstance(part, Scaled) and not part.function
-        else (np.zeros(len(part.columns)), np.ones(len(part.columns)))
-        for part in inputs
-    ]
-    centre, scale = np.hstack(blocks)
-    return centre, scale

@@ -1,13 +1,14 @@
 """How to train some networks, and the user's settings laid over that."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bpxp.backend import Array, Namespace
-from bpxp.estimators.settings import STOCHASTIC
+from bpxp.estimators.settings import ONLY_FOR, STOCHASTIC, Settings
+from bpxp.network import Network
 from bpxp.optim.lbfgs import LBFGS
 from bpxp.optim.levenberg_marquardt import BayesianLM, LevenbergMarquardt
 from bpxp.optim.rprop import Rprop
@@ -16,7 +17,12 @@ from bpxp.optim.schedules import Cosine
 from bpxp.optim.stochastic import SGD, Adam
 from bpxp.training.settings import Optimizer
 
-_USUAL_BATCH = 200  # scikit-learn's
+# scikit-learn's defaults, for the runs that follow its rules.
+USUAL_ALPHA, _USUAL_BATCH, _STEADY_RATE, _USUAL_TOL, _USUAL_PATIENCE = 1e-4, 200, 0.001, 1e-4, 10
+_LONG_RUN = 1000  # epochs, for a run that waits for a plateau
+_WARMUP = 0.05  # of a run, while Adam's averages settle
+_LEAST_GRADIENT = 1e-10  # below this there is only rounding to follow
+# Levenberg-Marquardt starts well damped, and changes its damping gently, for smoother networks.
 _FULL_BATCH: dict[str, Any] = {
     "bayesian_lm": partial(BayesianLM, mu=5.0, mu_dec=0.3, mu_inc=4.0, decay=0.03, every=5),
     "lm": partial(LevenbergMarquardt, mu=0.1, mu_dec=0.3, mu_inc=4.0),
@@ -63,6 +69,14 @@ class Recipe:
         """Whether it is Bayesian ridge regression, or its logistic kin."""
         return self.solver == "bayesian_lm" and not self.hidden_layer_sizes
 
+    def choices(self) -> dict[str, Any]:
+        """The fields that a user could have set, and that apply to this solver."""
+        names = ["solver", "hidden_layer_sizes", "activation", "max_iter"]
+        names += [name for name, solvers in ONLY_FOR.items() if self.solver in solvers]
+        if self.solver in STOCHASTIC:
+            names += ["learning_rate", "weight_decay"]
+        return {name: getattr(self, name) for name in names}
+
     def l2(self, rows: int) -> float:
         """A step divides the penalty by its batch size, so smaller batches need less of it."""
         if not (self.alpha_batch and self.batch_size):
@@ -71,11 +85,12 @@ class Recipe:
 
     def optimizer(self, rows: int, epochs_done: int) -> Optimizer:
         """For epochs of so many rows. Only the "invscaling" schedule looks at the two."""
-        if self.is_linear:
-            return BayesianLM(mu=1e-3, decay=1.0, min_gradient=max(self.tol, 1e-10))
+        least = max(self.tol, _LEAST_GRADIENT)
+        if self.is_linear:  # whose loss is so nearly quadratic that it needs little damping
+            return BayesianLM(mu=1e-3, decay=1.0, min_gradient=least)
         if self.solver not in STOCHASTIC:
-            return _FULL_BATCH[self.solver](min_gradient=max(self.tol, 1e-10))
-        schedule: Any = Cosine(warmup=0.05) if self.learning_rate == "cosine" else "constant"
+            return _FULL_BATCH[self.solver](min_gradient=least)
+        schedule: Any = Cosine(warmup=_WARMUP) if self.learning_rate == "cosine" else "constant"
         if self.learning_rate == "invscaling":
             schedule = InverseScaling(self.power_t, rows, epochs_done)
         rate = self.learning_rate_init
@@ -84,10 +99,6 @@ class Recipe:
             return SGD(rate, self.momentum, nesterov, schedule=schedule)
         moments = self.beta_1, self.beta_2, self.epsilon
         return Adam(rate, *moments, self.weight_decay, schedule=schedule)
-
-
-_SETTINGS = {field.name for field in fields(Recipe)} - {"solver", "max_iter"}
-SHAPE = ("hidden_layer_sizes", "activation", "n_networks", "steps", "dtype")
 
 
 @dataclass(frozen=True)
@@ -102,41 +113,47 @@ class InverseScaling:
         return ((xp.floor(epoch) + self.epochs_done) * self.rows + 1) ** -self.power
 
 
-def obeying(recipe: Recipe, given: dict[str, Any]) -> Recipe:
+def obeying(recipe: Recipe, settings: Settings) -> Recipe:
     """The recipe with the user's settings in place of its own."""
-    own = {name: given[name] for name in given.keys() & _SETTINGS}
-    most, stochastic = given.get("max_iter"), recipe.solver in STOCHASTIC
-    plateau = stochastic and watches_for_plateau(given)
-    changes: dict[str, Any] = {"weight_decay": 0.0} if "alpha" in own else {}
-    if "batch_size" not in own:
-        changes["alpha_batch"] = _USUAL_BATCH
-    if plateau or given["warm_start"]:  # then the run has no known end to decay towards
-        changes |= {"learning_rate": "constant", "learning_rate_init": 0.001, "smoothing": 0.0}
+    overrides, stochastic = settings.overrides, recipe.solver in STOCHASTIC
+    plateau = stochastic and settings.watches_for_plateau
+    new = replace(recipe, n_networks=settings.n_networks or recipe.n_networks)
+    if "alpha" in overrides:
+        new = replace(new, weight_decay=0.0)
+    if "batch_size" not in overrides:
+        new = replace(new, alpha_batch=_USUAL_BATCH)
+    if plateau or settings.warm_start:  # then the run has no known end to decay towards
+        new = replace(new, learning_rate="constant", learning_rate_init=_STEADY_RATE, smoothing=0.0)
     if plateau:
-        changes |= {"tol": 1e-4, "n_iter_no_change": 10, "max_iter": 1000}
-    elif given.get("early_stopping"):
-        changes |= {"n_iter_no_change": 10, "keep_best": True}
-    if most:  # a ceiling on an automatic plan
-        open_ended = plateau or (not stochastic and "solver" in given)
-        rate = (changes | own).get("learning_rate_init", recipe.learning_rate_init)
-        needed = recipe.max_iter * max(1, recipe.learning_rate_init / rate)  # more, if slower
-        changes["max_iter"] = most if open_ended else int(min(most, needed))
-        changes["cut_short"] = plateau or recipe.solver == "lbfgs" or 2 * most < recipe.max_iter
-    return replace(recipe, **changes | own)
+        new = replace(new, tol=_USUAL_TOL, n_iter_no_change=_USUAL_PATIENCE, max_iter=_LONG_RUN)
+    elif settings.early_stopping:
+        new = replace(new, n_iter_no_change=_USUAL_PATIENCE, keep_best=True)
+    new = replace(new, **overrides)
+    if (most := settings.max_iter) is None:
+        return new
+    # It is a ceiling on a planned run, which needs more epochs if it was given a slower rate.
+    needed = recipe.max_iter * max(1, recipe.learning_rate_init / new.learning_rate_init)
+    open_ended = plateau or (not stochastic and settings.solver_named)
+    cut_short = plateau or recipe.solver == "lbfgs" or 2 * most < recipe.max_iter
+    return replace(
+        new, max_iter=most if open_ended else int(min(most, needed)), cut_short=cut_short
+    )
 
 
-def watches_for_plateau(given: dict[str, Any]) -> bool:
-    """Whether the user asks to stop when the loss levels off, and not after a planned run."""
-    asked = given.keys() & {"tol", "n_iter_no_change"} or given.get("early_stopping")
-    return bool(asked) or given.get("learning_rate") == "adaptive"
-
-
-def for_partial_fit(recipe: Recipe, solver: str, given: dict[str, Any]) -> Recipe:
+def for_partial_fit(network: Network, settings: Settings) -> Recipe:
     """One epoch at a steady rate, for networks that any recipe may have made."""
-    own = {name: given[name] for name in given.keys() & _SETTINGS}
-    own |= {"n_iter_no_change": np.inf}
-    if own.get("learning_rate") != "invscaling":
-        own["learning_rate"] = "constant"
-    steady: dict[str, Any] = {"batch_size": _USUAL_BATCH, "alpha": 1e-4}
-    shape = {name: getattr(recipe, name) for name in SHAPE}
-    return Recipe(solver, max_iter=1, **steady | own | shape)
+    fields = {"batch_size": _USUAL_BATCH, "alpha": USUAL_ALPHA, **settings.overrides}
+    fields |= shape_of(network) | {"n_iter_no_change": np.inf}
+    if fields.get("learning_rate") != "invscaling":
+        fields["learning_rate"] = "constant"
+    return Recipe(settings.solvers[0], max_iter=1, **fields)
+
+
+def shape_of(network: Network) -> dict[str, Any]:
+    """The fields of a recipe that existing networks have settled."""
+    return {
+        "hidden_layer_sizes": network.sizes[1:-1],
+        "activation": network.model.hidden[0] if network.model.hidden else "identity",
+        "n_networks": network.n_networks,
+        "dtype": network.backend.precision,
+    }

@@ -1,7 +1,6 @@
 """The regressor: scaled targets, the other losses, and conformal intervals."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +8,17 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from bpxp import checks
-from bpxp.estimators.columns import on_host
-from bpxp.estimators.folds import Rows
-from bpxp.estimators.inputs import moments, reined_in, scale_for
-from bpxp.estimators.inspection import InspectableMLP
-from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Quantile
+from bpxp.common import checks
+from bpxp.estimators.base import BaseMLP, Stage
+from bpxp.estimators.inputs import moments, scale_for, winsorised
+from bpxp.estimators.settings import SOLVERS
+from bpxp.evaluation.splits import Rows
+from bpxp.fitted import FittedModel, Schema
+from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.transforms import Rescaled
+from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Poisson, Quantile
+from bpxp.nn.tasks import Counts, Values
 
 _LOSSES = {
     "squared_error": LOSSES["squared"],
@@ -26,7 +28,7 @@ _LOSSES = {
 
 
 @dataclass(eq=False, repr=False)
-class MLPRegressor(RegressorMixin, InspectableMLP):
+class MLPRegressor(RegressorMixin, BaseMLP):
     """A neural network, or a mean of several, that predicts numbers from a raw table.
 
     It takes the parameters of scikit-learn's class of the same name, with the same meanings.
@@ -57,18 +59,16 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
     hidden_layer_sizes: Any = "auto"
     activation: Any = "auto"
 
-    @available_if(InspectableMLP._is_stochastic)
+    score = BaseMLP.score  # which, unlike the mixin's, takes arrays of any backend
+
+    @available_if(BaseMLP._is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch on these rows. The first batch fixes the columns' categories."""
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """The answers in the target's units: (rows,) for one target, and else (rows, targets)."""
-        return self._shaped(self._over_rows(X, self._outputs))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², for arrays of any backend."""
-        return super().score(X, *on_host(y, sample_weight))
+        return self._shaped(self._answers(X))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of intervals that hold this share of new rows' targets.
@@ -76,74 +76,91 @@ class MLPRegressor(RegressorMixin, InspectableMLP):
         They are conformal: their width is a quantile of the errors on rows that the networks
         did not train on (Lei et al. 2018). If those rows are too few to tell, it is infinite.
         """
-        check_is_fitted(self)
-        coverage = checks.number("coverage", coverage, "(0, 1)")
-        if self.residuals_ is None:
-            raise ValueError(
-                "Intervals need rows that the networks did not train on. Fit with "
-                "early_stopping=True or with X_val and y_val, or call calibrate(X, y) on new rows."
-            )
-        sizes = np.vstack([np.sort(abs(self.residuals_), axis=0), np.full(self.n_outputs_, np.inf)])
-        half = sizes[math.ceil(round(coverage * len(sizes), 9)) - 1]
-        y = self._over_rows(X, self._outputs)
-        least = 0 if self._loss().link == "exp" else -np.inf
-        return self._shaped(np.maximum(y - half, least)), self._shaped(y + half)
+        model = self.describe()
+        low, high = model.interval(self._matrix(X), coverage, self._engine)
+        return self._shaped(low), self._shaped(high)
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Base `predict_interval` on these rows, which must not have been trained on."""
-        check_is_fitted(self)
-        rows = self._rows(X, y, None, "more")[0]
-        outputs = self._over_rows(X, self._outputs)
-        self._calibrate((outputs - self.target_offset_) / self.target_scale_, rows)
+        outputs = self._scaled(self._answers(X))
+        self._calibrate(self._rows(X, y, None, "more")[0], outputs)
         return self
 
-    def _loss(self) -> Loss:
+    @property
+    def residuals_(self) -> np.ndarray | None:
+        """The errors that the intervals rest on, (rows, targets)."""
+        intervals = self.describe().intervals
+        return intervals.residuals if intervals else None
+
+    def _named_loss(self) -> Loss:
         if isinstance(self.loss, int | tuple | list):
             raise ValueError(
                 "The first argument is the loss, as in scikit-learn. Write "
                 f"hidden_layer_sizes={self.loss}."
             )
-        if isinstance(self.loss, Huber):
-            return Huber(self.loss.delta / float(self.target_scale_.mean()))
         return (
             self.loss if isinstance(self.loss, Loss) else checks.named("loss", self.loss, _LOSSES)
         )
 
-    def _learn_targets(self, y: np.ndarray, weight: np.ndarray | None, names: list[Any]) -> None:
+    def _loss(self) -> Loss:
+        if isinstance(self.loss, Huber):  # whose delta is in the target's units
+            return Huber(self.loss.delta / float(self.model_.scaling.tables["scale"].mean()))
+        return self._named_loss()
+
+    def _solvers(self) -> tuple[str, ...]:
+        # To Bayesian networks, the outliers that Huber's loss is for make all the rows look noisy.
+        if (loss := self._named_loss()).smooth and not isinstance(loss, Huber):
+            return SOLVERS
+        return tuple(solver for solver in SOLVERS if solver not in ("lm", "bayesian_lm"))
+
+    def _blank_model(
+        self, schema: Schema, y: np.ndarray, weight: np.ndarray | None, names: list[Any]
+    ) -> FittedModel:
         mean, deviation = moments(self._to_scale_by(_values(y), weight), weight)
-        self.n_outputs_ = k = len(mean)
-        if len(names) != k or None in names:
-            names = ["y"] if k == 1 else [f"y{i}" for i in range(k)]
-        self.output_names_ = tuple(map(str, names))
-        self._scale_targets(mean, deviation)
+        if len(names) != len(mean) or None in names:
+            names = ["y"] if len(mean) == 1 else [f"y{i}" for i in range(len(mean))]
+        task = Counts() if isinstance(self._named_loss(), Poisson) else Values()
+        return FittedModel(schema, (), self._scaling(mean, deviation), tuple(map(str, names)), task)
 
     def _to_scale_by(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-        loss = self.loss if isinstance(self.loss, Loss) else self._loss()
-        robust = isinstance(loss, Absolute | Huber | Quantile)
-        return reined_in(y, weight) if robust else y  # or an outlier would flatten all the rest
+        robust = isinstance(self._named_loss(), Absolute | Huber | Quantile)
+        return winsorised(y, weight) if robust else y  # or an outlier would flatten all the rest
 
-    def _scale_targets(self, mean: np.ndarray, deviation: np.ndarray) -> None:
-        self.target_offset_, self.target_scale_, k = mean, scale_for(mean, deviation), len(mean)
+    def _scaling(self, mean: np.ndarray, deviation: np.ndarray) -> Rescaled:
+        offset, scale = mean, scale_for(mean, deviation)
         if isinstance(self.loss, Huber):  # one delta serves all the targets
-            self.target_scale_ = np.full(k, self.target_scale_.mean())
-        elif self._loss().link == "exp":
-            self.target_offset_, self.target_scale_ = np.zeros(k), np.where(mean > 0, mean, 1.0)
+            scale = np.full_like(scale, scale.mean())
+        elif isinstance(self._named_loss(), Poisson):
+            offset, scale = np.zeros_like(mean), np.where(mean > 0, mean, 1.0)
+        return Rescaled(np.arange(len(mean)), offset, scale)
+
+    def _scaled(self, y: np.ndarray) -> np.ndarray:
+        tables = self.model_.scaling.tables
+        return (y - tables["offset"]) / tables["scale"]
+
+    def _unscaled(self, t: np.ndarray) -> np.ndarray:
+        return self.model_.scaling.value(t, np)
+
+    def _rescale_targets(
+        self, y: np.ndarray, mean: np.ndarray, deviation: np.ndarray
+    ) -> np.ndarray:
+        self.model_ = replace(self.model_, scaling=self._scaling(mean, deviation))
+        return self._scaled(y)
 
     def _encode(
-        self, y: np.ndarray, weight: np.ndarray | None, stage: str
+        self, y: np.ndarray, weight: np.ndarray | None, stage: Stage
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        y = _values(y)
-        if y.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {y.shape[1]} columns, but the model has {self.n_outputs_}.")
-        if self._loss().link == "exp" and y.min() < 0:
+        y, k = _values(y), len(self.model_.outputs)
+        if y.shape[1] != k:
+            raise ValueError(f"y has {y.shape[1]} columns, but the model has {k}.")
+        if isinstance(self.model_.task, Counts) and y.min() < 0:
             raise ValueError(f"The Poisson loss needs counts, but y goes down to {y.min():g}.")
-        return (y - self.target_offset_) / self.target_scale_, weight
+        return self._scaled(y), weight
 
-    def _calibrate(self, outputs: np.ndarray | None, held: Rows | None) -> None:
-        self.residuals_ = None
-        if held is not None:
-            residuals = (held.t - outputs) * self.target_scale_
-            self.residuals_ = residuals[~np.isnan(residuals).any(axis=1)]
+    def _calibrate(self, held: Rows, outputs: np.ndarray) -> None:
+        residuals = (held.t - outputs) * self.model_.scaling.tables["scale"]
+        intervals = Intervals(residuals[~np.isnan(residuals).any(axis=1)])
+        self.model_ = replace(self.model_, intervals=intervals)
 
     @staticmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:

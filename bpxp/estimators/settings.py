@@ -1,18 +1,19 @@
 """The estimators' parameters, their checks, and which solvers each can apply to."""
 
-import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from bpxp import checks
+from bpxp.common import checks
 from bpxp.jit import Jit
 
 STOCHASTIC = ("adam", "sgd")
 SOLVERS = (*STOCHASTIC, "bayesian_lm", "lm", "lbfgs", "scg", "rprop")
 
-_ONLY_FOR = {
+ONLY_FOR = {
     **dict.fromkeys(("beta_1", "beta_2", "epsilon"), ("adam",)),
     **dict.fromkeys(("momentum", "nesterovs_momentum", "power_t"), ("sgd",)),
     **dict.fromkeys(("batch_size", "learning_rate_init", "shuffle", "dropout"), STOCHASTIC),
@@ -30,10 +31,25 @@ _INTERVALS = {
     "learning_rate_init": "(0, inf)",
     "validation_fraction": "[0, 1)",
 }
+_WHOLE = ("batch_size", "max_iter", "max_fun", "n_networks", "n_iter_no_change")
+_SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
+_CHOICES = {"solver": SOLVERS, "learning_rate": tuple(_SCHEDULES_FOR)}
+_ELSEWHERE = ("loss", "class_weight", "random_state", "verbose", "n_jobs", "backend", "jit")
+
+# scikit-learn's defaults. There, passing one is the same as leaving it out, and so it is here
+# while the rule has a say: the tuning until both solver and layers are named, the run until either.
+_USUAL_TUNING = {
+    **{"alpha": 1e-4, "beta_1": 0.9, "beta_2": 0.999, "epsilon": 1e-8, "max_fun": 15_000},
+    **{"momentum": 0.9, "nesterovs_momentum": True, "power_t": 0.5},
+}
+_USUAL_RUN = {
+    **{"learning_rate": "constant", "learning_rate_init": 0.001, "tol": 1e-4},
+    **{"n_iter_no_change": 10, "early_stopping": False, "validation_fraction": 0.1},
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Settings:
+class Parameters:
     """The keywords that both estimators take. "auto" leaves a choice to the data."""
 
     solver: str = "auto"
@@ -65,55 +81,100 @@ class Settings:
     jit: Jit = None
 
 
-def given_settings(estimator: Settings) -> dict[str, Any]:
-    """The parameters that are not "auto", checked."""
-    values = ((field.name, getattr(estimator, field.name)) for field in fields(estimator))
-    given = {name: v for name, v in values if not (isinstance(v, str) and v == "auto")}
-    for name in given.keys() & _INTERVALS.keys():
-        given[name] = checks.number(name, given[name], _INTERVALS[name])
-    for name in given.keys() & {"batch_size", "max_iter", "max_fun", "n_networks"}:
-        given[name] = checks.whole(name, given[name])
-    for name in given.keys() & {"shuffle", "warm_start", "nesterovs_momentum", "early_stopping"}:
-        if not isinstance(given[name], bool | np.bool_):
-            raise ValueError(f"{name} must be True or False, not {given[name]!r}.")
-        given[name] = bool(given[name])
-    for name, choices in (("solver", SOLVERS), ("learning_rate", _SCHEDULES_FOR)):
-        if name in given:
-            given[name] = checks.named(name, given[name], {choice: choice for choice in choices})
-    if given.get("n_iter_no_change", np.inf) != np.inf:
-        checks.whole("n_iter_no_change", given["n_iter_no_change"])
-    if "hidden_layer_sizes" in given:
-        sizes = np.array(given["hidden_layer_sizes"], object).ravel()
-        given["hidden_layer_sizes"] = tuple(checks.whole("hidden_layer_sizes", n) for n in sizes)
-    if "hidden_layer_sizes" in given or given["warm_start"]:
-        given.setdefault("n_networks", 1)
-    if given["shuffle"]:
-        del given["shuffle"]
-    if given.get("validation_fraction") == 0:
-        given["early_stopping"] = False
-    return given
+@dataclass(frozen=True)
+class Settings:
+    """What the parameters ask for, checked. None leaves a choice to the data."""
+
+    solvers: tuple[str, ...]  # those that they leave open
+    solver_named: bool
+    layers: tuple[int, ...] | None
+    n_networks: int | None
+    max_iter: int | None
+    early_stopping: bool | None
+    validation_fraction: float | None
+    warm_start: bool
+    overrides: Mapping[str, Any]  # the rest, each to replace a recipe's field of the same name
+
+    @property
+    def watches_for_plateau(self) -> bool:
+        """Whether to stop when the loss levels off, and not after a planned run."""
+        asked = self.overrides.keys() & {"tol", "n_iter_no_change"} or self.early_stopping
+        return bool(asked) or self.overrides.get("learning_rate") == "adaptive"
 
 
-def solvers_for(given: dict[str, Any], possible: tuple[str, ...], warn: bool) -> tuple[str, ...]:
-    """The solvers that the settings leave open. Settings that cannot apply are taken out."""
-    solvers = (given["solver"],) if "solver" in given else possible
-    needs = _ONLY_FOR | {"learning_rate": _SCHEDULES_FOR.get(given.get("learning_rate", ""), ())}
+def read_settings(
+    parameters: Parameters, possible: tuple[str, ...] = SOLVERS, own_validation: bool = False
+) -> tuple[Settings, str]:
+    """The settings, and a warning about any that cannot apply."""
+    values = _checked(parameters)
+    solvers, idle = _solvers(values, possible)
+    if "power_t" in values and "power_t" not in idle:
+        schedule = values.setdefault("learning_rate", "invscaling")
+        if schedule != "invscaling":
+            idle["power_t"] = f"learning_rate={schedule!r}"
+    if values.get("validation_fraction") and values.get("early_stopping") is False:
+        idle["validation_fraction"] = "early_stopping=False"
+    if values.get("dropout") and values.get("hidden_layer_sizes") == ():
+        idle["dropout"] = "no hidden layer"
+    notes = [f"{name}={values.pop(name)!r} has no effect with {why}" for name, why in idle.items()]
+    if own_validation and values.pop("validation_fraction", None):
+        notes.append("validation_fraction has no effect with X_val")
+
+    layers, warm_start = values.pop("hidden_layer_sizes", None), values.pop("warm_start")
+    fraction = values.pop("validation_fraction", None)
+    early_stopping = values.pop("early_stopping", None)
+    settings = Settings(
+        solvers,
+        values.pop("solver", None) is not None,
+        layers,
+        values.pop("n_networks", 1 if layers is not None or warm_start else None),
+        values.pop("max_iter", None),
+        False if fraction == 0 else early_stopping,
+        fraction,
+        warm_start,
+        MappingProxyType(values),
+    )
+    return settings, "; ".join(notes) + ". Leave it out." if notes else ""
+
+
+def _checked(parameters: Parameters) -> dict[str, Any]:
+    """Those that say something about the networks or their training."""
+    values = {}
+    for name in (field.name for field in fields(parameters) if field.name not in _ELSEWHERE):
+        value = getattr(parameters, name)
+        if isinstance(value, str) and value == "auto":
+            continue
+        if name in _INTERVALS:
+            value = checks.number(name, value, _INTERVALS[name])
+        elif name in _WHOLE and not (name == "n_iter_no_change" and value == np.inf):
+            value = checks.whole(name, value)
+        elif name in _CHOICES:
+            value = checks.named(name, value, {choice: choice for choice in _CHOICES[name]})
+        elif name == "hidden_layer_sizes":
+            value = tuple(checks.whole(name, n) for n in np.array(value, object).ravel())
+        elif name in _SWITCHES:
+            if not isinstance(value, bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+            value = bool(value)
+        values[name] = value
+    no_wish: dict[str, Any] = {"shuffle": True}
+    if not ("solver" in values and "hidden_layer_sizes" in values):
+        no_wish |= _USUAL_TUNING
+    if not ("solver" in values or "hidden_layer_sizes" in values):
+        no_wish |= _USUAL_RUN
+    return {name: v for name, v in values.items() if not (name in no_wish and v == no_wish[name])}
+
+
+def _solvers(
+    values: dict[str, Any], possible: tuple[str, ...]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The solvers that suit the most particular settings; and why each other setting is idle."""
+    solvers = (values["solver"],) if "solver" in values else possible
+    needs = ONLY_FOR | {"learning_rate": _SCHEDULES_FOR.get(values.get("learning_rate", ""), ())}
     idle = []
-    for name in sorted(needs.keys() & given.keys(), key=lambda name: (len(needs[name]), name)):
-        left = tuple(solver for solver in solvers if solver in needs[name])
-        idle += [] if left else [name]
-        solvers = left or solvers
-    reasons = dict.fromkeys(idle, f"solver={solvers[0]!r}")
-    if "power_t" in given and "power_t" not in idle:
-        schedule = given.setdefault("learning_rate", "invscaling")
-        reasons |= {} if schedule == "invscaling" else {"power_t": f"learning_rate={schedule!r}"}
-    if given.get("validation_fraction") and given.get("early_stopping") is False:
-        reasons["validation_fraction"] = "early_stopping=False"
-    if given.get("dropout") and given.get("hidden_layer_sizes") == ():
-        reasons["dropout"] = "no hidden layer"
-    notes = [
-        f"{name}={given.pop(name)!r} has no effect with {why}" for name, why in reasons.items()
-    ]
-    if notes and warn:
-        warnings.warn("; ".join(notes) + ". Leave it out.", UserWarning, stacklevel=4)
-    return solvers
+    for name in sorted(needs.keys() & values.keys(), key=lambda name: (len(needs[name]), name)):
+        if left := tuple(solver for solver in solvers if solver in needs[name]):
+            solvers = left
+        else:
+            idle.append(name)
+    return solvers, dict.fromkeys(idle, f"solver={solvers[0]!r}")

@@ -1,25 +1,31 @@
-"""Train a group by a recipe, in this process or spread over joblib's workers."""
+"""Train one group by one recipe, in this process or spread over joblib's workers."""
 
-import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from scipy import sparse
 
-from bpxp.dataset import Dataset
-from bpxp.estimators.folds import Folds, Rows
-from bpxp.estimators.group import Group, evaluate, some_of, table_of
-from bpxp.estimators.inputs import encode
+from bpxp.backend import Array, Backend, to_numpy
+from bpxp.data.dataset import Dataset, pick
+from bpxp.estimators.group import Group
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.settings import STOCHASTIC
-from bpxp.history import History, Stop
+from bpxp.evaluation.splits import Folds, Rows
+from bpxp.fitted import transforms
+from bpxp.fitted.member import Inputs, on_backend
+from bpxp.fitted.schema import Matrix
 from bpxp.network import Network
+from bpxp.training.history import History, Stop
+from bpxp.training.stopping import Threshold
 
-_LEAST_RATE = 1e-6
+_SLOWING, _LEAST_RATE = 5, 1e-6  # of scikit-learn's adaptive rate
+_LEAST_PATIENCE = 15  # epochs
 _ABSURD_LOSS = 1e4  # for each output, where the targets are of size 1
-_CURVES = ("loss", "validation_loss", "validation_score")
+# The inputs worked out at once: a cache's worth, or a launch's.
+_CPU_CELLS, _GPU_CELLS = 1 << 15, 1 << 23
 
 
 @dataclass(frozen=True)
@@ -32,138 +38,135 @@ class Trainer:
     verbose: bool = False
     score: Callable[[np.ndarray, Rows], float] | None = None  # to note on held rows each epoch
 
-    def fit(self, group: Group, recipe: Recipe) -> None:
+    def fit(self, group: Group, recipe: Recipe) -> Group:
         """Several networks start and end without an optimiser's state, however they are spread."""
-        k, encoded = group.network.n_networks, self._encoded(group, recipe)
+        network, k = group.network, group.network.n_networks
         apart = recipe.learning_rate == "adaptive"  # each network lowers its own rate
         parts = np.array_split(np.arange(k), k if apart else min(k, effective_n_jobs(self.n_jobs)))
-        networks = [some_of([group.network], part) for part in parts]
+        subsets = [network] if k == 1 else [network.subset(part.tolist()) for part in parts]
         runs = Parallel(self.n_jobs if len(parts) > 1 else 1)(
-            delayed(encoded._train)(group.network if k == 1 else network, recipe, part)
-            for network, part in zip(networks, parts, strict=True)
+            delayed(self._train)(subset, group.inputs, recipe, part)
+            for subset, part in zip(subsets, parts, strict=True)
         )
-        trained, histories, processes = zip(*runs, strict=True)
-        group.network = trained[0] if k == 1 else some_of(trained, np.arange(k))
-        _append(group.history, histories)
-
-        told = Stop.DIVERGED in group.history.stops and os.getpid() in processes  # by `Network`
-        last = table_of(group.history).get("loss", np.empty((0, k)))[-1:]
-        size = group.network.sizes[-1] * max(1, abs(self.data.t).mean())
-        for i in np.nonzero(last > _ABSURD_LOSS * size)[1]:
-            group.history.stops[i] = Stop.DIVERGED
-        if Stop.DIVERGED in group.history.stops and not told:
+        networks, histories = zip(*runs, strict=True)
+        group.history.append(run := History.joined(histories))
+        if len(parts) > 1 and run.stop is Stop.DIVERGED:  # a worker's own warning may not arrive
             warnings.warn(str(Stop.DIVERGED), RuntimeWarning, 5)
         if self.verbose:
-            shape = "-".join(map(str, group.network.sizes))
-            epochs = max(map(len, histories))
-            print(f"{k} x {shape}, {recipe.solver}, {epochs} epochs: {group.history.stop}")
+            loss, shape = np.median(run.final("loss")), "-".join(map(str, network.sizes))
+            networks_of = f"{k} x {shape}, {recipe.solver}"
+            print(f"Iteration {len(run)}, loss = {loss:.4g}; {networks_of}. {run.stop}")
+        network = networks[0] if k == 1 else Network.joined(networks)
+        choices = recipe.choices() | {"activation": group.choices["activation"]}  # as it was spelt
+        return replace(group, network=network, choices=choices, cut_short=recipe.cut_short)
 
-    def go_on(self, group: Group, recipe: Recipe) -> None:
+    def one_epoch(self, group: Group, recipe: Recipe) -> None:
         """Train in this process, and keep the optimiser's state."""
         network, history, (x, t, weight) = group.network, group.history, self.data
-        everyone = np.arange(network.n_networks)
         plain = recipe.learning_rate == "constant" and not recipe.dropout
         if not (plain and len(t) <= (recipe.batch_size or 0)):
-            run = self._encoded(group, recipe)._train(network, recipe, everyone)[1]
-            _append(history, (run,))
+            everyone = np.arange(network.n_networks)
+            history.append(self._train(network, group.inputs, recipe, everyone)[1])
             return
         # One batch is one step, which by hand takes half the time.
-        network.forward(encode(x, group.inputs, network.backend.precision))
+        network.forward(encoded(x, group.inputs, network.backend))
         loss = network.backward(t, weight)
         try:
             network.update(recipe.optimizer(len(t), 0), recipe.alpha)  # type: ignore[arg-type]
         except FloatingPointError as error:
             warnings.warn(str(error), RuntimeWarning, 4)
-            history.stops = [Stop.DIVERGED] * len(everyone)
+            history.stops = [Stop.DIVERGED] * network.n_networks
         else:
-            history.extend(1, dict.fromkeys(history.curves, np.nan) | {"loss": loss})
-            history.best_epochs[:], history.stops = len(history), [Stop.EPOCHS] * len(everyone)
+            history.extend(1, dict.fromkeys(history.tables, np.nan) | {"loss": loss})
+            history.best_epochs[:], history.stops = len(history), [Stop.EPOCHS] * network.n_networks
 
-    def _encoded(self, group: Group, recipe: Recipe) -> "Trainer":
+    def _train(
+        self, network: Network, inputs: Inputs, recipe: Recipe, which: np.ndarray
+    ) -> tuple[Network, History]:
+        """Train the networks of these numbers. Each keeps its best epoch on its rows held out."""
         x, t, weight = self.data
         if recipe.smoothing:
             t = t + recipe.smoothing * (np.average(t, axis=0, weights=weight) - t)
-        z = encode(x, group.inputs, group.network.backend.precision)
-        return Trainer(Rows(z, t, weight), self.folds, self.n_jobs, self.verbose, self.score)
-
-    def _datasets(self, which: np.ndarray) -> tuple[Dataset, Dataset | None]:
-        if self.folds is None:
-            return Dataset(*self.data), None
-        training, validation = (
-            Dataset(*self.data, rows=rows)
-            if self.folds.stride
-            else Dataset(*self.data.take(rows[0]))
-            for rows in self.folds.rows(which)
-        )
-        return training, validation
-
-    def _train(
-        self, network: Network, recipe: Recipe, which: np.ndarray
-    ) -> tuple[Network, History, int]:
-        """Train the networks of these numbers. Each keeps its best epoch on its rows held out."""
-        training, validation = self._datasets(which)
+        data = Rows(encoded(x, inputs, network.backend), t, weight)
+        training, validation = self._datasets(data, which)
         rows = len(training) if training.rows is None else training.rows.shape[1]
-        left, runs = min(recipe.max_iter, recipe.max_fun or recipe.max_iter), []
+        epochs = min(recipe.max_iter, recipe.max_fun or np.inf)
+        stochastic = recipe.solver in STOCHASTIC
         keep_best = self.folds is not None and (recipe.keep_best or not self.folds.stride)
         patience = recipe.n_iter_no_change
         if patience is None:  # give up on a planned run only long after its best epoch
-            patience = max(15, left // 3) if keep_best and recipe.n_networks > 1 else np.inf
-        patient = patience < left
+            several = keep_best and recipe.n_networks > 1
+            patience = max(_LEAST_PATIENCE, epochs // 3) if several else np.inf
+        absurd = _ABSURD_LOSS * t.shape[1] * max(1, np.mean(t**2))
+
+        whole, scores = History(len(which)), list[list[float]]()
         while True:
-            scores: list[list[float]] = []
-            history = network.train(
+            run = network.train(
                 training,
                 recipe.optimizer(rows, network.epoch),
-                left,
-                recipe.batch_size if recipe.solver in STOCHASTIC else None,
+                int(epochs) - len(whole),
+                recipe.batch_size if stochastic else None,
                 l2=recipe.l2(rows),
                 dropout=recipe.dropout if network.model.hidden else 0.0,
                 shuffle=recipe.shuffle,
                 validation=validation,
-                patience=int(patience) + 1 if patient else None,
-                min_delta=recipe.tol if patient else 0.0,
+                patience=int(patience) + 1 if patience < epochs else None,
+                min_delta=recipe.tol if patience < epochs else 0.0,
+                stop=[Threshold("loss", Stop.DIVERGED, high=absurd)] if stochastic else [],
                 keep_best=keep_best,
-                callback=self._scorer(which, scores),
+                callback=self._scorer(data, which, scores),
                 progress=self.verbose,
             )
-            runs.append((history, scores))
-            left -= len(history)
-            levelled = history.stop is Stop.NO_IMPROVEMENT and recipe.learning_rate == "adaptive"
-            if not (levelled and left and recipe.learning_rate_init > _LEAST_RATE):
+            whole.append(run)
+            levelled = run.stop is Stop.NO_IMPROVEMENT and recipe.learning_rate == "adaptive"
+            if not (levelled and len(whole) < epochs and recipe.learning_rate_init > _LEAST_RATE):
                 break
-            recipe = replace(recipe, learning_rate_init=recipe.learning_rate_init / 5)
-        if len(runs) > 1 or scores:
-            history = History(len(which))
-            for run, scores in runs:
-                _append(history, (run,), np.array(scores[: len(run)]))
-        return network, history, os.getpid()
+            recipe = replace(recipe, learning_rate_init=recipe.learning_rate_init / _SLOWING)
+        if scores:
+            stopped = np.isnan(whole.tables["loss"]) if len(whole) else True
+            whole.record("validation_score", np.where(stopped, np.nan, scores[: len(whole)]))
+        return network, whole
+
+    def _datasets(self, data: Rows, which: np.ndarray) -> tuple[Dataset, Dataset | None]:
+        if self.folds is None:
+            return Dataset(*data), None
+        training, validation = (
+            Dataset(*data, rows=rows) if self.folds.stride else Dataset(*_take(data, rows[0]))
+            for rows in self.folds.rows(which)
+        )
+        return training, validation
 
     def _scorer(
-        self, which: np.ndarray, scores: list[list[float]]
+        self, data: Rows, which: np.ndarray, scores: list[list[float]]
     ) -> Callable[[Network], None] | None:
         if not (self.folds and (score := self.score)):
             return None
-        held = [self.data.take(rows) for rows in self.folds.rows(which)[1]]
+        held = [_take(data, rows) for rows in self.folds.rows(which)[1]]
 
         def note(network: Network) -> None:
-            each = (some_of([network], [i]) for i in range(len(which)))
-            scores.append(
-                [score(evaluate(one, r.x)[0], r) for one, r in zip(each, held, strict=True)]
-            )
+            outputs = (network.subset([i]).outputs(rows.x) for i, rows in enumerate(held))
+            scores.append([score(to_numpy(y), rows) for y, rows in zip(outputs, held, strict=True)])
 
         return note
 
 
-def _append(whole: History, parts: tuple[History, ...], scores: np.ndarray | None = None) -> None:
-    """Add a run to a history. Its networks are those of the `parts`, end to end."""
-    before, start, blank = len(whole), 0, dict.fromkeys(whole.curves, np.nan)
-    for part in parts:
-        curves = {name: curve for name, curve in table_of(part).items() if name in _CURVES}
-        which = np.arange(start, start := start + len(part.stops))
-        if scores is not None and scores.size:
-            curves["validation_score"] = np.where(np.isnan(curves["loss"]), np.nan, scores)
-        whole.epochs = before
-        whole.extend(len(part), blank | curves, which)
-        whole.best_epochs[which] = before + part.best_epochs
-    whole.epochs = before + max(map(len, parts))
-    whole.stops = [stop for part in parts for stop in part.stops]
+def encoded(x: Matrix, inputs: Inputs, backend: Backend) -> Array:
+    """The networks' inputs on their device, worked out in float64. A sparse matrix stays so."""
+    if sparse.issparse(x):
+        values = np.nan_to_num(x.data / inputs[0].tables["scale"][x.indices])
+        return sparse.csr_array((values.astype(backend.precision), x.indices, x.indptr), x.shape)
+    xp, width = backend.xp, sum(len(each.columns) for each in inputs)
+    step = max(1, (_CPU_CELLS if xp is np else _GPU_CELLS) // width)
+    with backend.active():
+        inputs = inputs if xp is np else on_backend(inputs, backend)
+        z = xp.empty((len(x), width), dtype=backend.dtype, device=backend.device)
+        for start in range(0, len(x), step):
+            part = transforms.apply(inputs, backend.asarray(x[start : start + step], "float64"), xp)
+            z[start : start + part.shape[0], :] = xp.astype(part, backend.dtype, copy=False)
+    return z
+
+
+def _take(data: Rows, rows: np.ndarray) -> Rows:
+    """Like `Rows.take`, for inputs that are on a device."""
+    x = data.x[rows] if sparse.issparse(data.x) else pick(data.x, rows)
+    return Rows(x, data.t[rows], None if data.weight is None else data.weight[rows])

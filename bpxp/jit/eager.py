@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from bpxp.backend import Array, Backend, gpu
-from bpxp.jit.program import Block, Job, Table
-from bpxp.tree import flatten, map_leaves, unflatten
+from bpxp.common.tree import flatten, map_leaves, unflatten
+from bpxp.jit.program import Block, Job, Program, Table
 
 _BLOCKS_KEPT = 4  # most steps work on the same block: a whole batch, or the short last one
 _FLUSH_EVERY = 64  # steps; an average decays too slowly to turn subnormal between two flushes
 
 
-class EagerProgram:
+class EagerProgram(Program):
     def __init__(self, job: Job, backend: Backend) -> None:
         self.job, self.backend, self.xp = job, backend, backend.xp
         self.items = _working_items(backend)

@@ -2,7 +2,7 @@
 
 A *block function* ``f(state, shared, block, xp)`` computes on one block of rows. The arrays of
 `state` lead with an axis of networks, as do the results; `shared` is common to all networks.
-Both are trees (see `bpxp.tree`), whose numbers and arrays may change without recompiling.
+Both are trees (see `bpxp.common.tree`), whose numbers and arrays may change without recompiling.
 """
 
 from collections.abc import Callable, Hashable
@@ -49,6 +49,13 @@ class Program(Protocol):
 
     def map(self, state: Any, shared: Any, count: int) -> Array:
         """The block function's one result, (networks, size, ...), joined over `count` rows."""
+
+    def bind(self, state: Array, shape: tuple[int, int]) -> Callable[[Array], Array]:
+        """A quick `map` for one network, whose only shared array is a table of at most `shape`.
+
+        The program must run nothing else for as long as the function is used.
+        """
+        return lambda table: self.map(state, Table(table), table.shape[0])[0, ...]
 
     def sum(self, state: Any, shared: Any, count: int) -> Any:
         """The block function's results, a tree of arrays of one dtype, summed over blocks."""

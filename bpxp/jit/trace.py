@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from bpxp.backend import Array
+from bpxp.common.tree import flatten, unflatten
 from bpxp.jit.fuse import SCRATCH, Stage, aligned, fuse
 from bpxp.jit.kernels import Buffer
 from bpxp.jit.program import Block, Job, Table
 from bpxp.jit.record import Node, Recorder
-from bpxp.tree import flatten, unflatten
 
 T = TypeVar("T")
 

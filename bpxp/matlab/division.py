@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bpxp import checks
 from bpxp.backend import to_numpy
+from bpxp.common import checks
 from bpxp.matlab.parameters import Parameters, defaults
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp import checks
+from bpxp.common import checks
 from bpxp.matlab.parameters import whole
 from bpxp.nn.activations import LINEAR, RELU
 from bpxp.nn.initialisers import NguyenWidrow

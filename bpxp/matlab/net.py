@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from bpxp import checks
 from bpxp.backend import to_numpy
-from bpxp.description import Description
+from bpxp.common import checks
+from bpxp.fitted import FittedModel, Member, Schema
+from bpxp.fitted.methods import ScikitLearnProtocol
 from bpxp.jit import Jit
 from bpxp.matlab import division, layers
-from bpxp.matlab.description import describe
 from bpxp.matlab.parameters import Parameters, defaults, optimizer, performance_used
 from bpxp.matlab.processing import Processing, column_names, tables
 from bpxp.matlab.training import Record, Run, check_probabilities, loss_for, performance
 from bpxp.network import Network
+from bpxp.nn.tasks import Classes, Task, Values
+from bpxp.training.history import History
 
 
 def _function(kind: str) -> Any:
@@ -27,7 +29,7 @@ def _function(kind: str) -> Any:
     )
 
 
-class Net:
+class Net(ScikitLearnProtocol):
     """What `fitnet`, `patternnet`, `newff` and `load` return. Samples are rows, counted from 0.
 
     Parameters
@@ -57,6 +59,7 @@ class Net:
     _stream: np.ndarray  # the Mersenne Twister's key and position
     _flat: bool  # whether the targets had shape (n,)
     frozen: bool  # whether some saved weights have learn = false
+    _LEARNT = "input", "output", "ranges", "record_"
 
     def __init__(
         self,
@@ -115,7 +118,7 @@ class Net:
     def _new_network(self, loss: str = "squared") -> Network:
         sizes = [len(self.input.keep), *self._hidden, len(self.output.keep)]
         *hidden, last = (layers.TRANSFER.get(name, name) for name in self.transferFcn)
-        here, jit = self.network.backend, self.network.engine.compiled
+        here, jit = self.network.backend, self.network.engine.jit
         return Network(sizes, hidden, last, loss=loss, backend=here, dtype="float64", jit=jit)
 
     def _layers(self) -> list[np.ndarray]:
@@ -148,6 +151,11 @@ class Net:
         if not self.input.names:
             raise AttributeError("This net's inputs have no names.")
         return self.input.names
+
+    @property
+    def history(self) -> History | None:
+        """The loop's own record of the last `fit`. `record_` is in MATLAB's terms."""
+        return self.network.history
 
     def getwb(self) -> np.ndarray:
         """All weights, layer by layer: the bias, then the weights column by column."""
@@ -254,13 +262,7 @@ class Net:
 
     def predict(self, x: Any) -> np.ndarray:
         """``net(x)``, in the targets' units, as a NumPy array. A NaN input gives a NaN row."""
-        self._check_configured()
-        z = self.input.apply(self.input.read("x", x))
-        missing = np.isnan(z).any(axis=1)
-        z[missing] = 0
-        y = self.output.reverse(to_numpy(self.network.outputs(z)))
-        y[missing] = np.nan
-        return y[:, 0] if self._flat else y
+        return self._shaped(self._answers(x))
 
     __call__ = predict
 
@@ -272,8 +274,29 @@ class Net:
             raise ValueError(f"t has {len(t)} rows but y has {len(y)}.")
         return performance(self._performance(), t, y)
 
-    def describe(self) -> Description:
-        """The net from raw inputs to real answers, for export."""
-        weights, outputFcn = self._layers(), self.transferFcn[-1]
-        binary = (self.output.size, outputFcn, self.performFcn) == (1, "logsig", "crossentropy")
-        return describe(self.network.model, weights, self.input, self.output, binary)
+    def describe(self) -> FittedModel:
+        """The whole model, from raw inputs to real answers, as plain data."""
+        self._check_configured()
+        input, output, outputFcn = self.input, self.output, self.transferFcn[-1]
+        task: Task = Values()
+        if outputFcn == "softmax":
+            task = Classes(np.array(output.names) if output.names else range(output.size))
+        elif (output.size, outputFcn, self.performFcn) == (1, "logsig", "crossentropy"):
+            task = Classes(range(2))
+        weights = to_numpy(self.network.flat_weights)
+        member = Member((input.forward(),), self.network.model, weights, np.ones(1))
+        schema = Schema.of_numbers(input.labels("x"), bool(input.names))
+        return FittedModel(schema, (member,), output.backward(), tuple(output.labels("y")), task)
+
+    @property
+    def _network(self) -> Network:
+        return self.network
+
+    def _matrix(self, X: Any) -> np.ndarray:
+        return self.input.read("x", X)
+
+    def _targets(self, y: Any) -> np.ndarray:
+        return self.output.read("t", y)
+
+    def _shaped(self, each_output: np.ndarray) -> np.ndarray:
+        return each_output[:, 0] if self._flat else each_output

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from bpxp import checks
+from bpxp.common import checks
 from bpxp.optim.adaptive import AdaptiveGD
 from bpxp.optim.fullbatch import FullBatch
 from bpxp.optim.levenberg_marquardt import BayesianLM, LevenbergMarquardt

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bpxp import checks
-from bpxp.arrays import numeric
 from bpxp.backend import to_numpy
+from bpxp.common import checks
+from bpxp.data.arrays import numeric
+from bpxp.fitted.transforms import Rescaled, Scaled
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,28 @@ class Processing:
     def apply(self, x: np.ndarray) -> np.ndarray:
         return (x[:, self.keep] - self.offset) * self.gain + self.level
 
+    def forward(self) -> Scaled:
+        """`apply` as a transform. Training keeps to MATLAB's own order of the arithmetic."""
+        return Scaled(self.keep, self.offset - self.level / self.gain, 1 / self.gain, None)
+
+    def backward(self) -> Rescaled:
+        """From z to every column of x, the constant ones too."""
+        columns, offset, scale = (
+            np.zeros(self.size, int),
+            self.constants.copy(),
+            np.zeros(self.size),
+        )
+        columns[self.keep], scaled = np.arange(len(self.keep)), self.forward()
+        offset[self.keep], scale[self.keep] = scaled.centre, scaled.scale
+        return Rescaled(columns, offset, scale)
+
     def reverse(self, z: np.ndarray) -> np.ndarray:
         x = np.tile(self.constants, (len(z), 1))
         x[:, self.keep] = (z - self.level) / self.gain + self.offset
         return x
+
+    def labels(self, letter: str) -> list[str]:
+        return list(self.names) or [f"{letter}{i + 1}" for i in range(self.size)]
 
     def then(self, function: str, settings: Mapping[str, Any]) -> "Processing":
         """This followed by one of MATLAB's steps, given its settings, with indices from 1."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bpxp import checks
-from bpxp.backend import to_numpy
-from bpxp.dataset import Dataset
-from bpxp.history import History, Stop
+from bpxp.common import checks
+from bpxp.data.dataset import Dataset
 from bpxp.matlab.parameters import Parameters, optimizer, whole
 from bpxp.matlab.processing import Processing
 from bpxp.network import Network
+from bpxp.training.history import History, Stop
+from bpxp.training.stopping import Curves, Threshold
 
 _ENDLESS = 2**31 - 1  # epochs
 _FLAT, _MU_SPENT = "Minimum gradient reached.", "Maximum MU reached."
@@ -88,6 +88,29 @@ def loss_for(function: str, outputFcn: str, output: Processing, t: np.ndarray) -
     return "cross_entropy"
 
 
+@dataclass(frozen=True)
+class MaxFail:
+    """MATLAB's validation stop. Unlike with `Patience`, an epoch that only ties is no failure."""
+
+    limit: float
+    reason = Stop.NO_IMPROVEMENT
+
+    def __call__(self, curves: Curves, state: Any) -> tuple[np.ndarray, Any]:
+        if "validation_loss" not in curves:
+            return np.zeros(curves["loss"].shape, bool), state
+        fails, state = _count_fails(curves["validation_loss"][:, 0], state)
+        return fails[:, None] >= self.limit, state
+
+
+def _count_fails(errors: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
+    """Each epoch's count of errors above the best, since that was reached; and where it stands."""
+    (best, fails), counts = state or (math.inf, 0), []
+    for error in errors.tolist():
+        best, fails = (error, 0) if error < best else (best, fails + (error > best))
+        counts.append(fails)
+    return np.array(counts), (best, fails)
+
+
 class Run:
     """One call of MATLAB's `train`, on processed inputs z and raw targets t."""
 
@@ -115,9 +138,8 @@ class Run:
         train, val, test = ((z[rows], t[rows]) for rows in (s[usable[s]] for s in split))
         if not len(train[0]):
             raise ValueError("No rows are left for training. Check the split, and look for NaN.")
-        self.data, self.test = self._dataset(*train), test
-        self.validation = self._dataset(*val) if len(val[0]) else None
-        self.tperf, self.val_fail, self.best = [self._test()], [0], math.inf
+        self.data = self._dataset(*train)
+        self.validation, self.test = (self._dataset(*s) if len(s[0]) else None for s in (val, test))
 
     def _dataset(self, z: np.ndarray, t: np.ndarray) -> Dataset:
         """Rows whose loss is E / factor, with E in the targets' own units."""
@@ -130,14 +152,6 @@ class Run:
         n = np.count_nonzero(~np.isnan(t))  # BayesianLM reads it as total * outputs
         return Dataset(z, np.where(known, targets, fill), weight / outputs, total=n / outputs)
 
-    def _test(self) -> float:
-        z, t = self.test
-        if not len(z):
-            return math.nan
-        y = self.output.reverse(to_numpy(self.network.outputs(z)))
-        with np.errstate(over="ignore"):  # the loop reports divergence
-            return performance(self.function, t, y)
-
     def train(self, progress: bool | None) -> None:
         epochs = self.param.epochs
         time = checks.number("time", self.param.time, "(0, inf]")
@@ -146,28 +160,13 @@ class Run:
             self.optimizer,
             _ENDLESS if epochs == math.inf else whole("epochs", epochs, 0),
             validation=self.validation,
+            test=self.test,
             goal=checks.number("goal", self.param.goal) / self.factor,
             time_limit=time if time < math.inf else None,
+            stop=[MaxFail(self.max_fail), Threshold("mu", Stop.STALLED, high=self.mu_max)],
             keep_best=True,
-            callback=self._after_epoch,
             progress=progress,
         )
-
-    def _after_epoch(self, network: Any) -> bool:
-        history, fails = network.history, self.val_fail[-1]
-        if history.epochs < len(self.val_fail):  # it diverged, and the epoch was dropped
-            return False
-        if self.validation:
-            best = min(self.best, *history.initial["validation_loss"])
-            error = history.validation_loss[-1]
-            fails = 0 if error < best else fails + int(error > best)
-            self.best = min(best, error)
-        self.val_fail.append(fails)
-        self.tperf.append(self._test())
-        return fails >= self.max_fail or self._mu_is_spent(history.curves)
-
-    def _mu_is_spent(self, curves: dict[str, Any]) -> bool:
-        return "mu" in curves and bool(curves["mu"][-1] >= self.mu_max)
 
     def warn_of_units(self, record: Record) -> None:
         """Say so if the fit is poor because the targets' units set off a stopping rule."""
@@ -188,7 +187,11 @@ class Run:
             for name, first in (history.initial | {"seconds": np.zeros(1)}).items()
         }
         perf, gradient = self.factor * curves["loss"], self.factor * curves["gradient"]
-        missed = epochs + 1 - len(self.tperf)  # Ctrl-C can come before the callback
+        unknown = np.full(epochs + 1, np.nan)
+        vperf, tperf = (
+            self.factor * curves.get(n, unknown) for n in ("validation_loss", "test_loss")
+        )
+        val_fail = _count_fails(vperf)[0]
         reasons = {  # the first that holds
             "User stop.": history.stop is Stop.INTERRUPTED,
             str(Stop.DIVERGED): history.stop is Stop.DIVERGED,
@@ -196,8 +199,8 @@ class Run:
             "Maximum epoch reached.": epochs == param.epochs,
             "Maximum time elapsed.": history.stop is Stop.TIME_LIMIT,
             _FLAT: gradient[-1] <= param.min_grad,
-            _MU_SPENT: self._mu_is_spent(curves),
-            "Validation stop.": self.val_fail[-1] >= self.max_fail,
+            _MU_SPENT: "mu" in curves and curves["mu"][-1] >= self.mu_max,
+            "Validation stop.": val_fail[-1] >= self.max_fail,
         }
         return Record(
             param.function,
@@ -210,10 +213,10 @@ class Run:
             epoch=np.arange(epochs + 1),
             time=curves["seconds"],
             perf=perf,
-            vperf=self.factor * curves.get("validation_loss", np.full(epochs + 1, np.nan)),
-            tperf=np.array(self.tperf + [math.nan] * missed),
+            vperf=vperf,
+            tperf=tperf,
             gradient=gradient,
-            val_fail=np.pad(self.val_fail, (0, epochs + 1 - len(self.val_fail)), "edge"),
+            val_fail=val_fail,
             mu=curves.get("mu"),
             lr=curves.get("lr"),
             gamk=curves.get("effective_parameters"),

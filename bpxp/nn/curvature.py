@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bpxp.backend import Array, Namespace
 from bpxp.nn.model import Model
-from bpxp.nn.propagation import Layer, affine, backward, scored, weight_gradient
+from bpxp.nn.propagation import Layer, affine, backward, loss_input, weight_gradient
 
 
 class Jacobian(NamedTuple):
@@ -25,7 +25,7 @@ def jacobian(
     model: Model, layers: Sequence[Layer], t: Array, weight: Array, xp: Namespace
 ) -> Jacobian:
     """One backward pass for each output, all at once along a leading axis."""
-    u, loss = scored(model, layers), model.loss
+    u, loss = loss_input(model, layers), model.loss
     root = xp.sqrt(loss.curvature(u, t, weight, xp))
     unit = xp.eye(model.sizes[-1], dtype=u.dtype, device=u.device)[:, None, :, None]
     seeds = _by_output(root, xp) * loss.directions(u, unit, xp)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
+from bpxp.common import checks
 from bpxp.nn.model import Model
 
 

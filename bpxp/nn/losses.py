@@ -7,8 +7,8 @@ is the last layer's sum z, which keeps them exact for huge logits. For the rest 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
+from bpxp.common import checks
 from bpxp.nn.activations import SOFTMAX, logistic
 
 _FLOOR = 1e-12  # a saturated output keeps a trace of curvature, so that it can still be moved

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
+from bpxp.common import checks
 from bpxp.optim.fullbatch import FullBatch, Objective, Point, choose, norm
 
 
@@ -50,13 +50,13 @@ class AdaptiveGD(FullBatch):
         xp, lr = objective.xp, state.lr
         move = self.momentum * state.move - (1 - self.momentum) * lr * point.gradient
         trial = objective.gradient(point.w + move)
-        # With no limit even a NaN is kept, so that the loop can report the divergence.
-        kept = (trial.value / point.value <= self.max_increase) | math.isinf(self.max_increase)
+        # With no limit even a NaN is accepted, so that the loop can report the divergence.
+        accepted = (trial.value / point.value <= self.max_increase) | math.isinf(self.max_increase)
         lr = xp.where(
-            trial.value < point.value, lr * self.grow, xp.where(kept, lr, lr * self.shrink)
+            trial.value < point.value, lr * self.grow, xp.where(accepted, lr, lr * self.shrink)
         )
-        move = xp.where(kept, move, -lr * point.gradient)
-        return choose(kept, trial, point, xp), AdaptiveState(lr, move)
+        move = xp.where(accepted, move, -lr * point.gradient)
+        return choose(accepted, trial, point, xp), AdaptiveState(lr, move)
 
     def report(self, point: Point, state: AdaptiveState, xp: Namespace) -> dict[str, Array]:
         return {"gradient": norm(point.gradient, xp), "lr": state.lr}

@@ -7,9 +7,9 @@ Each network decides for itself whether to accept a step, so such decisions are 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
-from bpxp.tree import map_leaves
+from bpxp.common import checks
+from bpxp.common.tree import map_leaves
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Point(NamedTuple):
     loss: Array
     value: Array  # the loss plus any penalty
     gradient: Array  # of the value; None if only the value was asked for
-    curvature: Any = None  # a `Curvature`, if one was asked for
+    curvature: "Curvature | None" = None  # if one was asked for
 
 
 class Objective(Protocol):
@@ -35,18 +35,30 @@ class Objective(Protocol):
 class Curvature(Protocol):
     """The Gauss-Newton matrix G at a point where the gradient is g, both with any penalty."""
 
-    def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
-        """(G + shift I)⁻¹ (g + pull). NaN where that is singular, and perhaps where not wanted."""
+    def solve(self, damping: Array, prior_gradient: Array, active: Array) -> Array:
+        """(G + damping I)⁻¹ (g + prior_gradient). NaN if singular, and perhaps if not active."""
 
-    def effective_parameters(self, shift: Array) -> Array:
-        """tr[J'J (G + shift I)⁻¹]."""
+    def effective_parameters(self, damping: Array) -> Array:
+        """tr[J'J (G + damping I)⁻¹]."""
+
+
+class LeastSquares(Objective, Protocol):
+    """The objective of an optimiser that `needs_curvature`."""
+
+    total: Array  # the rows' weight
+    n_residuals: Array
+
+    def curvature(self, point: Point) -> Curvature: ...
+
+    def known_precision(self) -> Array | None:
+        """Half the total weight, if the loss is a likelihood with no noise level of its own."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FullBatch:
     """Subclass this with `init` and `step` to add an optimiser. One step is one epoch."""
 
-    needs_curvature: ClassVar[bool] = False  # if so, the objective has `curvature(point)`
+    needs_curvature: ClassVar[bool] = False  # if so, the objective is a `LeastSquares`
 
     min_gradient: float = 1e-10
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
+from bpxp.common import checks
 from bpxp.optim.fullbatch import FullBatch, Objective, Point, choose, dot, norm
 
 _TRIALS = 25

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
-from bpxp.optim.fullbatch import Curvature, FullBatch, Point, dot, norm
+from bpxp.common import checks
+from bpxp.optim.fullbatch import FullBatch, LeastSquares, Point, dot, norm
 
 _LEAST_MU = 1e-20
 
@@ -26,13 +26,13 @@ class _Damped(FullBatch):
 
     def _search(
         self,
-        objective: Any,
+        objective: LeastSquares,
         point: Point,
         mu: Array,
         step: Callable[[Array, Array], Array],
         merit: Callable[[Point], Array],
     ) -> tuple[Point, Array]:
-        """Raise each network's damping until `step(mu, wanted)` lowers its merit, or to the cap.
+        """Raise each network's damping until `step(mu, active)` lowers its merit, or to the cap.
 
         A singular system gives a step of NaN, which lowers nothing and so is rejected.
         """
@@ -59,16 +59,16 @@ class LevenbergMarquardt(_Damped):
     `mu_inc` times more, and training stops once that passes `mu_max`.
     """
 
-    def init(self, objective: Any, point: Point) -> Array:
+    def init(self, objective: LeastSquares, point: Point) -> Array:
         return objective.xp.full_like(point.value, self.mu)
 
-    def step(self, objective: Any, point: Point, state: Array) -> tuple[Point, Array]:
-        system: Curvature = objective.curvature(point)
+    def step(self, objective: LeastSquares, point: Point, state: Array) -> tuple[Point, Array]:
+        system = objective.curvature(point)
         return self._search(
             objective,
             point,
             state,
-            lambda mu, wanted: system.solve(mu, 0.0, wanted),
+            lambda mu, active: system.solve(mu, 0.0, active),
             lambda p: p.value,
         )
 
@@ -111,7 +111,7 @@ class BayesianLM(_Damped):
         if self.decay is not None:
             checks.numbers(self, decay="(0, inf)")
 
-    def init(self, objective: Any, point: Point) -> BayesianState:
+    def init(self, objective: LeastSquares, point: Point) -> BayesianState:
         mu, gamma = (objective.xp.full_like(point.value, x) for x in (self.mu, point.w.shape[1]))
         state = self._estimate(objective, point, mu, gamma)
         if self.decay is None:
@@ -120,26 +120,28 @@ class BayesianLM(_Damped):
         return state._replace(alpha=alpha, beta=objective.total / 2)
 
     def step(
-        self, objective: Any, point: Point, state: BayesianState
+        self, objective: LeastSquares, point: Point, state: BayesianState
     ) -> tuple[Point, BayesianState]:
         xp, (mu, alpha, beta, gamma, steps) = objective.xp, state
-        system: Curvature = point.curvature or objective.curvature(point)
-        pull = alpha / beta * point.w
+        system = point.curvature or objective.curvature(point)
+        prior_gradient = alpha / beta * point.w
         point, mu = self._search(
             objective,
             point,
             mu,
-            lambda mu, wanted: system.solve((alpha + mu) / beta, pull, wanted),
+            lambda mu, active: system.solve((alpha + mu) / beta, prior_gradient, active),
             lambda p: 2 * beta * p.value + alpha * dot(p.w, p.w, xp),
         )
         if xp.all(steps + 1 < self.every):
             return point, state._replace(mu=mu, steps=steps + 1)
-        point = point._replace(curvature=objective.curvature(point))
-        counted = point.curvature.effective_parameters(alpha / beta)
+        point = point._replace(curvature=(system := objective.curvature(point)))
+        counted = system.effective_parameters(alpha / beta)
         gamma = xp.where(counted > 0, counted, gamma)  # NaN if the matrix was singular
         return point, self._estimate(objective, point, mu, gamma)
 
-    def _estimate(self, objective: Any, point: Point, mu: Array, gamma: Array) -> BayesianState:
+    def _estimate(
+        self, objective: LeastSquares, point: Point, mu: Array, gamma: Array
+    ) -> BayesianState:
         xp = objective.xp
         alpha = gamma / (2 * dot(point.w, point.w, xp))
         beta = objective.known_precision()

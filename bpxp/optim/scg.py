@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bpxp import checks
 from bpxp.backend import Array
+from bpxp.common import checks
 from bpxp.optim.fullbatch import FullBatch, Objective, Point, choose, dot
 
 _MOST_DAMPING = 1e20
@@ -12,10 +12,10 @@ _MOST_DAMPING = 1e20
 
 class SCGState(NamedTuple):
     direction: Array
-    damping: Array
-    included: Array  # the damping that `bend` holds already
-    bend: Array  # p'Hp along the direction p, with that damping
-    moved: Array  # whether the last step was accepted
+    damping: Array  # Møller's λ
+    damping_applied: Array  # his λ̄: the damping that `delta` holds already
+    delta: Array  # his δ: the curvature p'Hp along the direction p, with that damping
+    accepted: Array  # whether the last step was accepted
     steps: Array
 
 
@@ -46,34 +46,34 @@ class SCG(FullBatch):
 
     def step(self, objective: Objective, point: Point, state: SCGState) -> tuple[Point, SCGState]:
         xp, g = objective.xp, point.gradient
-        p, damping, included, bend, moved, steps = state
+        p, damping, damping_applied, delta, accepted, steps = state
         pp = dot(p, p, xp)
-        if xp.any(moved):
+        if xp.any(accepted):
             h = (self.sigma or (5e-5 if g.dtype == xp.float64 else 5e-3)) / xp.sqrt(pp)
             nearby = objective.gradient(point.w + h * p)
-            bend = xp.where(moved, dot(p, nearby.gradient - g, xp) / h, bend)
+            delta = xp.where(accepted, dot(p, nearby.gradient - g, xp) / h, delta)
 
-        bend = bend + (damping - included) * pp
-        convex = bend > 0  # where it is not, damp until it is
-        damping, bend = (
-            xp.where(convex, damping, 2 * (damping - bend / pp)),
-            xp.where(convex, bend, damping * pp - bend),
+        delta = delta + (damping - damping_applied) * pp
+        convex = delta > 0  # where it is not, damp until it is
+        damping, delta = (
+            xp.where(convex, damping, 2 * (damping - delta / pp)),
+            xp.where(convex, delta, damping * pp - delta),
         )
 
         slope = -dot(p, g, xp)
-        trial = objective.gradient(point.w + slope / bend * p)
-        gain = 2 * bend * (point.value - trial.value) / (slope * slope)  # real / predicted
+        trial = objective.gradient(point.w + slope / delta * p)
+        gain = 2 * delta * (point.value - trial.value) / (slope * slope)  # real / predicted
         gain = xp.where(xp.isfinite(gain), gain, -1.0)
-        moved, new = gain >= 0, trial.gradient
+        accepted, new = gain >= 0, trial.gradient
 
         conjugate = p * ((dot(new, new, xp) - dot(new, g, xp)) / slope) - new
-        p = xp.where(moved, xp.where(steps % g.shape[1] == 0, -new, conjugate), p)
-        included = xp.where(moved, 0.0, damping)
+        p = xp.where(accepted, xp.where(steps % g.shape[1] == 0, -new, conjugate), p)
+        damping_applied = xp.where(accepted, 0.0, damping)
         damping = xp.where(gain >= 0.75, damping / 4, damping)
         pp = dot(p, p, xp)
-        damping = xp.where((gain < 0.25) & (pp > 0), damping + bend * (1 - gain) / pp, damping)
-        return choose(moved, trial, point, xp), SCGState(
-            p, damping, included, bend, moved, steps + 1
+        damping = xp.where((gain < 0.25) & (pp > 0), damping + delta * (1 - gain) / pp, damping)
+        return choose(accepted, trial, point, xp), SCGState(
+            p, damping, damping_applied, delta, accepted, steps + 1
         )
 
     def stalled(self, state: SCGState) -> Array:

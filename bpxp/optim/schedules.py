@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
+from bpxp.common import checks
 
 Schedule: TypeAlias = Callable[[Array, int, Namespace], Array]
 

@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-from bpxp import checks
 from bpxp.backend import Array, Namespace
+from bpxp.common import checks
 from bpxp.optim.schedules import SCHEDULES, Constant, Schedule
 
 

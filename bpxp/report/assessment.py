@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-COVERAGE = 0.9
 MOST_TO_FOLD = 2000  # rows; a fifth of more than this is a fair test by itself
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import log_loss, r2_score, recall_score
 
-from bpxp.report.assessment import COVERAGE, Assessment
+from bpxp.fitted.intervals import COVERAGE
+from bpxp.report.assessment import Assessment
 
 _FEW_ROWS = 50
 

@@ -5,24 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.arrays import dense, numeric
 from bpxp.backend import Array, Namespace, namespace
-from bpxp.dataset import Chunk, Dataset
-from bpxp.history import Stop
+from bpxp.data.arrays import dense, numeric
+from bpxp.data.dataset import Chunk, Dataset
 from bpxp.jit import Block, Engine, Job, Program
 from bpxp.nn.model import Model
-from bpxp.nn.propagation import penalised
 from bpxp.optim.schedules import Constant
 from bpxp.optim.stochastic import Stochastic
 from bpxp.training.feed import Tables, block_size, check_targets
+from bpxp.training.history import Stop
 from bpxp.training.learner import Learner
+from bpxp.training.minibatch import descend
 from bpxp.training.objective import summed_gradient
 
 
 def _step(own: Any, shared: Any, block: Block, xp: Namespace) -> Any:
     (w, state, gradient), (optimizer, decay, not_bias) = own, shared
-    gradient = penalised(gradient, w, decay, not_bias, xp)
-    w, state = optimizer.step(w, gradient, state, optimizer.lr, not_bias, xp)
+    w, state = descend(optimizer, (w, state), gradient, optimizer.lr, decay, not_bias, xp)
     return w, state, xp.sum(0 * w, axis=1, keepdims=True)  # NaN if any weight overflowed
 
 

@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.arrays import check_inputs, check_range
 from bpxp.backend import Array, Backend, Namespace, namespace
-from bpxp.dataset import Chunk, Dataset
+from bpxp.data.arrays import check_inputs, check_range
+from bpxp.data.dataset import Chunk, Dataset
+from bpxp.data.survey import widths
 from bpxp.jit import Block, Table
+from bpxp.nn.activations import SIGMOID, SOFTMAX
+from bpxp.nn.losses import BinaryCrossEntropy, CrossEntropy, Poisson
 from bpxp.nn.model import Model
-from bpxp.survey import widths
 
+MEDIUM, LARGE = 30_000, 300_000  # weights that outgrow the nearest cache, and the next
 _KEPT_AS_THEY_ARE = ("uint8", "int8", "uint16", "int16")
+_SUM_TOLERANCE = 0.02  # for probabilities that were rounded to two places
 _KEPT_DTYPES = set(map(np.dtype, _KEPT_AS_THEY_ARE))
 
 
@@ -76,8 +80,8 @@ def block_size(model: Model, rows: int, batched: bool = False) -> int:
     """
     units, weights = sum(model.sizes), model.n_weights
     least = most = 256 if units <= 32 else 128 if units <= 64 else 64
-    if weights >= 30_000:
-        least, most = 64, 256 if weights < 300_000 else 512
+    if weights >= MEDIUM:
+        least, most = 64, 256 if weights < LARGE else 512
     if not batched:
         return min(most, max(least, 1 << (rows - 1).bit_length()))
     blocks = max(1, round(rows / most - 0.01))
@@ -169,11 +173,12 @@ def check_targets(data: Dataset, model: Model, precision: str) -> None:
     """Refuse targets that this network cannot learn from."""
     _, targets, weights = data.survey.widths
     outputs, (low, high) = model.sizes[-1], data.survey.ranges["y"]
+    least, most = data.survey.ranges["y_sum"]
     for name in ("y", "weight"):
         check_range(name, *data.survey.ranges[name], precision)
     if weights not in (None, 1, outputs):
         raise ValueError(f"weight has {weights} columns; it needs 1, or {outputs}, one an output.")
-    if targets == 1 < outputs and model.output.name in ("softmax", "sigmoid"):
+    if targets == 1 < outputs and model.output in (SOFTMAX, SIGMOID):
         if not data.survey.whole_targets or low < 0 or high >= outputs:
             raise ValueError(
                 f"With {outputs} outputs, labels must be whole numbers from 0 to {outputs - 1}, "
@@ -182,17 +187,15 @@ def check_targets(data: Dataset, model: Model, precision: str) -> None:
             )
     elif targets != outputs:
         raise ValueError(f"y has {targets} columns but the network has {outputs} outputs.")
-    elif model.loss.link in ("softmax", "sigmoid") and (low < 0 or high > 1):
+    elif isinstance(model.loss, CrossEntropy | BinaryCrossEntropy) and (low < 0 or high > 1):
         raise ValueError(
             f"Cross-entropy needs targets from 0 to 1, but y runs from {low:g} to {high:g}. "
             "For values use output='linear'."
         )
-    elif (
-        model.loss.link == "softmax" and max(abs(s - 1) for s in data.survey.ranges["y_sum"]) > 0.02
-    ):
+    elif isinstance(model.loss, CrossEntropy) and max(1 - least, most - 1) > _SUM_TOLERANCE:
         raise ValueError(
             "A softmax output needs rows of y that sum to 1. For several labels a row use "
             "output='sigmoid'; for values, output='linear'."
         )
-    elif model.loss.link == "exp" and low < 0:
+    elif isinstance(model.loss, Poisson) and low < 0:
         raise ValueError(f"The Poisson loss needs counts, but y goes down to {low:g}.")

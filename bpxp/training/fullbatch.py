@@ -8,8 +8,8 @@ import numpy as np
 
 from bpxp.backend import Array
 from bpxp.backend.blas import one_blas_thread
-from bpxp.history import Stop
 from bpxp.optim.fullbatch import FullBatch, Point
+from bpxp.training.history import Stop
 from bpxp.training.objective import Objective
 from bpxp.training.stepper import Advance
 from bpxp.training.stopping import Threshold
@@ -25,7 +25,7 @@ class Iterations:
             Threshold("gradient", Stop.CONVERGED, low=optimizer.min_gradient),
         )
 
-    def epochs_within(self, seconds: float) -> int:
+    def epochs_within(self, seconds: float, monitored_rows: int) -> int:
         return 1
 
     def running(self) -> AbstractContextManager[Any]:

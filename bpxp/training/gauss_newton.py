@@ -56,7 +56,7 @@ class SecondOrder(Objective):
             "Use bpxp.LBFGS(), bpxp.SCG() or bpxp.Adam(), or a smaller network.",
         )
         if backend.xp is np:
-            blas.routine("potrf", np.dtype(backend.dtype))  # loaded now, to rein in its threads
+            blas.routine("potrf", np.dtype(backend.dtype))  # loaded now, to limit its threads
             self.threaded_blas |= self.by_rows and side >= 1500
         if not self.by_rows:
             self.feed.extra = tuple(backend.asarray(p, "int32") for p in curvature.pairs(model, np))
@@ -68,14 +68,13 @@ class SecondOrder(Objective):
         return _ByRows(self, point) if self.by_rows else _ByWeights(self, point)
 
     def known_precision(self) -> Array | None:
-        """Half the total weight, if the loss is a likelihood with no noise level of its own."""
         return self.total / 2 if self.model.loss.link else None
 
-    def diagonal(self, shift: Array) -> Array:
-        """The penalty's curvature, plus a shift."""
+    def diagonal(self, damping: Array) -> Array:
+        """The penalty's curvature, plus the damping."""
         if not self.l2:
-            return self.xp.broadcast_to(shift, (shift.shape[0], self.model.n_weights))
-        return shift + self.xp.where(self.not_bias, self.l2 / self.total, 0.0)
+            return self.xp.broadcast_to(damping, (damping.shape[0], self.model.n_weights))
+        return damping + self.xp.where(self.not_bias, self.l2 / self.total, 0.0)
 
 
 class _ByWeights:
@@ -85,18 +84,18 @@ class _ByWeights:
         entries = xp.take(sums / objective.total, objective.positions, axis=1)
         self.matrix = xp.reshape(entries, (*point.w.shape, -1))
 
-    def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
-        diagonal, right = self.objective.diagonal(shift), self.point.gradient + pull
-        return cholesky.solve(self.objective.backend, self.matrix, diagonal, right, wanted)
+    def solve(self, damping: Array, prior_gradient: Array, active: Array) -> Array:
+        diagonal, right = self.objective.diagonal(damping), self.point.gradient + prior_gradient
+        return cholesky.solve(self.objective.backend, self.matrix, diagonal, right, active)
 
-    def effective_parameters(self, shift: Array) -> Array:
-        objective, diagonal = self.objective, self.objective.diagonal(shift)
+    def effective_parameters(self, damping: Array) -> Array:
+        objective, diagonal = self.objective, self.objective.diagonal(damping)
         inverse = cholesky.inverse_diagonal(objective.backend, self.matrix, diagonal)
         return objective.xp.sum(1 - diagonal * inverse, axis=1, keepdims=True)
 
 
 class _ByRows:
-    """With D the diagonal, u the pull and m the total weight, by Woodbury's identity
+    """With D the diagonal, u the penalty's gradient and m the total weight, by Woodbury's identity
 
     (J'J / m + D)⁻¹ (J'r / m + u) = D⁻¹ u + D⁻¹ J' (J D⁻¹ J' + m I)⁻¹ (r - J D⁻¹ u).
     """
@@ -108,27 +107,27 @@ class _ByRows:
         self.j = _jacobian(objective.model, own, arrays(tables), block, xp)
         self.of_biases, self.of_weights = curvature.kernels(self.j, xp)
 
-    def _system(self, shift: Array) -> tuple[Array, Array]:
+    def _system(self, damping: Array) -> tuple[Array, Array]:
         """J D⁻¹ J', and the m to add to its diagonal."""
         total = self.objective.total
-        decayed = shift + self.objective.l2 / total
-        matrix = self.of_biases * (1 / shift[..., None]) + self.of_weights * (
+        decayed = damping + self.objective.l2 / total
+        matrix = self.of_biases * (1 / damping[..., None]) + self.of_weights * (
             1 / decayed[..., None]
         )
         return matrix, self.objective.xp.broadcast_to(total, matrix.shape[:2])
 
-    def solve(self, shift: Array, pull: Array, wanted: Array) -> Array:
+    def solve(self, damping: Array, prior_gradient: Array, active: Array) -> Array:
         objective, j = self.objective, self.j
-        model, xp, diagonal = objective.model, objective.xp, objective.diagonal(shift)
+        model, xp, diagonal = objective.model, objective.xp, objective.diagonal(damping)
         u = propagation.penalised(
-            pull, self.w, objective.l2 / objective.total, objective.not_bias, xp
+            prior_gradient, self.w, objective.l2 / objective.total, objective.not_bias, xp
         )
         right = j.residuals - curvature.times(model, j, u / diagonal, xp)
         flat = xp.reshape(right, (right.shape[0], -1))
-        y = cholesky.solve(objective.backend, *self._system(shift), flat, wanted)
+        y = cholesky.solve(objective.backend, *self._system(damping), flat, active)
         return (u + curvature.transpose_times(model, j, xp.reshape(y, right.shape), xp)) / diagonal
 
-    def effective_parameters(self, shift: Array) -> Array:
+    def effective_parameters(self, damping: Array) -> Array:
         objective = self.objective
-        inverse = cholesky.inverse_diagonal(objective.backend, *self._system(shift))
+        inverse = cholesky.inverse_diagonal(objective.backend, *self._system(damping))
         return objective.xp.sum(1 - objective.total * inverse, axis=1, keepdims=True)

@@ -2,24 +2,33 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpxp.backend import Array, Backend, namespace, to_numpy
-from bpxp.history import History, Stop
+from bpxp.common.tree import map_leaves
 from bpxp.optim.fullbatch import FullBatch
-from bpxp.training.objective import Objective
-from bpxp.tree import map_leaves
+from bpxp.training.history import History, Stop
+
+
+class Pause(NamedTuple):
+    """Where a run stood when its call returned, before it put the best weights in place."""
+
+    w: Array
+    state: Any
+    stops: list[Stop | None]
 
 
 @dataclass
 class Run:
-    """An unfinished `train` call: what is needed to take it up again."""
+    """A `train` call that can be taken up again."""
 
     first: int  # its epochs, counted from the network's first
     last: int
+    validation: int | None  # that set's fingerprint, or 0 if there is none; None if not known
     best_w: Array
+    pause: Pause | None = None
 
 
 @dataclass
@@ -38,6 +47,8 @@ class Learner:
         self.w, self.scores = w, None
         if self.local:
             self.state = None
+        if self.run and self.run.pause:
+            self.run = None
 
     def adopt(self, optimizer: object) -> None:
         """Keep the optimiser's state if it is the one last used."""
@@ -46,27 +57,26 @@ class Learner:
         if name != self.optimizer:
             self.state, self.optimizer = None, name
 
-    def span(self, epochs: int, validation: Objective | None) -> range:
+    def span(self, epochs: int, validation: int | None) -> range:
         """The epochs of a `train` call: those of the open run, if the call takes it up again.
 
         It does so if it ends where that run would have, and has the same validation set.
         """
-        run, history, end = self.run, self.history, self.epoch + epochs
-        if run and history and run.last == end:
-            recorded = history.validation_loss
-            if recorded is None or validation is None:
-                same = recorded is None and validation is None
-            else:
-                now = to_numpy(validation.value(self.w).loss)[:, 0]
-                same = not np.any(abs(now / recorded[-1] - 1) > 1e-3)
-            if same:
+        run, end = self.run, self.epoch + epochs
+        if run and self.history is not None and run.last == end:
+            validated = self.history.validation_loss is not None
+            if run.validation in (validation, None) and validated == bool(validation):
                 return range(run.first, end)
         return range(self.epoch, end)
 
-    def begin(self, span: range, optimizer: object) -> History:
+    def begin(self, span: range, optimizer: object, validation: int | None) -> History:
+        if self.run is None or self.history is None or span.start == self.epoch:
+            self.run = Run(span.start, span.stop, validation, self.w)
+            self.history = History(self.w.shape[0])
+        elif pause := self.run.pause:
+            self.w, self.state, self.history.stops = pause
+            self.run = replace(self.run, pause=None)
         self.adopt(optimizer)
-        if self.history is None or span.start == self.epoch:
-            self.run, self.history = Run(span.start, span.stop, self.w), History(self.w.shape[0])
         return self.history
 
     def members(self, combine: str) -> np.ndarray:
@@ -79,8 +89,8 @@ class Learner:
                 raise RuntimeError("No network is known to be best until `train` has judged them.")
             return np.arange(k)
         diverged = np.array([stop is Stop.DIVERGED for stop in self.history.stops])
-        sound = np.flatnonzero(~diverged | diverged.all())
-        return sound if combine == "mean" else sound[np.argsort(self.scores[sound])[:1]]
+        usable = np.flatnonzero(~diverged | diverged.all())
+        return usable if combine == "mean" else usable[np.argsort(self.scores[usable])[:1]]
 
     def moved(self, backend: Backend) -> "Learner":
         """A copy with its arrays on another backend."""
@@ -91,6 +101,8 @@ class Learner:
             return backend.asarray(host, None if floating else host.dtype.name)
 
         run = self.run and replace(self.run, best_w=move(self.run.best_w))
+        if run and run.pause:
+            run.pause = Pause(*map_leaves(move, run.pause[:2]), list(run.pause.stops))
         w, state = map_leaves(move, (self.w, self.state))
         records = deepcopy((self.history, self.scores))
         return Learner(w, state, self.optimizer, self.local, self.epoch, run, *records)

@@ -2,22 +2,22 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpxp.backend import Array, to_numpy
-from bpxp.history import Stop
+from bpxp.common.tree import map_leaves
 from bpxp.jit import Engine
-from bpxp.training.learner import Learner
+from bpxp.training.history import Stop
+from bpxp.training.learner import Learner, Pause, Run
 from bpxp.training.objective import Objective
 from bpxp.training.progress import Progress
 from bpxp.training.ranks import Ranks
 from bpxp.training.stepper import Stepper
 from bpxp.training.stopping import Curves, StopRule
 from bpxp.training.stretch import Stretch, read, run_ahead
-from bpxp.tree import map_leaves
 
 _SECONDS_AT_ONCE = 0.2  # so that progress shows, and Ctrl-C is noticed
 _SECONDS_AT_RISK = 0.002  # on a CPU, where a rule may show that they were run for nothing
@@ -48,7 +48,8 @@ class Loop:
     engine: Engine
     ranks: Ranks
 
-    def __call__(self) -> None:
+    def __call__(self) -> Run:
+        """Returns the run as it could be taken up again. The learner itself is done with it."""
         assert self.learner.run is not None and self.learner.history is not None  # noqa: PT018
         self.run, self.history = self.learner.run, self.learner.history
         self.backend, self.xp = self.engine.backend, self.engine.backend.xp
@@ -59,6 +60,8 @@ class Loop:
         try:
             with self.stepper.running():
                 reason = self._train()
+            pause = Pause(self.learner.w, self.learner.state, list(self.history.stops))
+            return replace(self.run, pause=pause)
         finally:
             self._finish(reason)
             self.progress.close()
@@ -98,7 +101,8 @@ class Loop:
         if self.callback:
             return 1
         at_risk = self.rules and not self.engine.queues
-        epochs = self.stepper.epochs_within(_SECONDS_AT_RISK if at_risk else _SECONDS_AT_ONCE)
+        rows = sum(monitor.feed.count for monitor in self.monitors.values())
+        epochs = self.stepper.epochs_within(_SECONDS_AT_RISK if at_risk else _SECONDS_AT_ONCE, rows)
         if singly and epochs > 1:
             weights = self.active.size * self.learner.w.shape[1]
             return max(1, min(epochs, _MOST_COPIES, _MOST_KEPT // weights))
@@ -163,7 +167,8 @@ class Loop:
         epochs, stops = np.zeros(self.networks, int), {}
         epochs[self.active] = stretch.epochs
         if met.any():
-            reasons, ending = [*(rule.reason for rule in self.rules), Stop.DIVERGED], met.any(0)
+            reasons = [*(rule.reason for rule in self.rules), Stop.DIVERGED]
+            ending = np.logical_or.reduce(met)
             for i in self.active[ending.any(axis=0)[self.active]]:
                 epoch = ending[:, i].argmax()
                 stops[i] = reasons[np.flatnonzero(met[:, epoch, i])[-1]]

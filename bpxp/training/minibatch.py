@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bpxp.backend import Array, Namespace
+from bpxp.common.tree import map_leaves
 from bpxp.jit import Block, Job
 from bpxp.nn import propagation
 from bpxp.nn.model import Model
@@ -20,7 +21,6 @@ from bpxp.training.feed import block_size, gather
 from bpxp.training.objective import Objective
 from bpxp.training.pace import Pace
 from bpxp.training.stepper import Advance
-from bpxp.tree import map_leaves
 
 _ORDER_KEYS = 6  # that `shuffled` takes; each hidden layer's dropout has one more
 _MOST_ROWS_APART = 256  # a batch up to this size has code of its own size
@@ -85,13 +85,29 @@ def _gradient(model: Model, state: State, shared: Shared, block: Block, xp: Name
     return propagation.loss_and_gradient(model, layers, t, weight, xp)
 
 
+def descend(
+    optimizer: Stochastic,
+    start: tuple[Array, Any],
+    gradient: Array,
+    lr: float,
+    decay: Array | None,
+    not_bias: Array,
+    xp: Namespace,
+) -> tuple[Array, Any]:
+    """The weights and the optimiser's state, one step on from `start`."""
+    w, state = start
+    if decay is not None:
+        gradient = propagation.penalised(gradient, w, decay, not_bias, xp)
+    return optimizer.step(w, gradient, state, lr, not_bias, xp)
+
+
 def _update(
     state: State, shared: Shared, total: Any, tick: Tick, xp: Namespace
 ) -> tuple[State, Array]:
-    (loss, gradient), w, not_bias = total, state.w, shared.not_bias
-    if state.decay is not None:
-        gradient = propagation.penalised(gradient, w, state.decay, not_bias, xp)
-    w, moments = shared.optimizer.step(w, gradient, state.optimizer_state, tick.lr, not_bias, xp)
+    (loss, gradient), start = total, (state.w, state.optimizer_state)
+    w, moments = descend(
+        shared.optimizer, start, gradient, tick.lr, state.decay, shared.not_bias, xp
+    )
     return state._replace(w=w, optimizer_state=moments), loss * tick.rows
 
 
@@ -143,10 +159,11 @@ class Minibatch:
         if self.shuffle and not self.engine.compiled:
             self.orders = self.engine.program(Job(_order, size, _ORDER_KEYS))
 
-    def epochs_within(self, seconds: float) -> int:
+    def epochs_within(self, seconds: float, monitored_rows: int) -> int:
         if not self.scanned or self.feed.data.streamed or self.orders:
             return 1
-        return max(1, self.pace.steps_within(seconds) // self.steps)
+        steps = self.steps + monitored_rows // (3 * self.batch)  # a loss is a third of a step
+        return max(1, self.pace.steps_within(seconds) // steps)
 
     def running(self) -> AbstractContextManager[Any]:
         return nullcontext()

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from bpxp.backend import Array, Namespace
-from bpxp.dataset import Dataset
+from bpxp.common.tree import map_leaves
+from bpxp.data.dataset import Dataset
 from bpxp.jit import Block, Engine, Job, Program
 from bpxp.nn import propagation
 from bpxp.nn.model import Model
 from bpxp.optim.fullbatch import Point
 from bpxp.training.feed import Feed, Tables, block_size, gather
 from bpxp.training.ranks import Ranks
-from bpxp.tree import map_leaves
 
 
 def forward_block(

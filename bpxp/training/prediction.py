@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.arrays import check_inputs, check_values, dense, numeric
 from bpxp.backend import Array, Namespace, to_numpy
-from bpxp.dataset import Chunk, Dataset
+from bpxp.data.arrays import check_inputs, check_values, dense, is_sparse, numeric
+from bpxp.data.dataset import Chunk, Dataset
 from bpxp.jit import Block, Engine, Job, Program, Table
 from bpxp.nn import propagation
 from bpxp.nn.model import Model
-from bpxp.training.feed import block_size, check_targets, columns, on_device
+from bpxp.nn.tasks import Values, task_of
+from bpxp.training.feed import LARGE, MEDIUM, block_size, check_targets, columns, on_device
 
 _ITEMS_AT_ONCE = 1 << 22
 
@@ -25,26 +26,17 @@ def outputs(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Ar
 def input_gradients(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Array:
     """(networks, samples, outputs, inputs)."""
     layers = propagation.forward(model, w, columns(x, block.index, w.dtype, xp), xp)
-    unit = xp.eye(model.sizes[-1], dtype=w.dtype, device=w.device)[:, None, :, None]
-    return xp.permute_dims(propagation.input_gradient(model, layers, unit, xp), (1, 3, 0, 2))
+    return propagation.input_jacobian(model, layers, xp)
 
 
 def checked_inputs(x: Any, model: Model) -> Array:
     """x as a matrix, dense or sparse, of the right width."""
-    x = x.tocsr() if hasattr(x, "tocsr") else numeric("x", x)
+    x = x.tocsr() if is_sparse(x) else numeric("x", x)
     x = x[:, None] if x.ndim == 1 and model.sizes[0] == 1 else x
     check_inputs(x.shape, model.sizes[0])
     if not x.shape[0]:
         raise ValueError("x has no rows.")
     return x
-
-
-class _Staged:
-    """One block of one network's outputs, bound once: rows are copied in, and answers out."""
-
-    def __init__(self, program: Any, w: np.ndarray, shape: tuple[int, int]) -> None:
-        self.program, self.w, self.x = program, w, np.zeros(shape, w.dtype)
-        self.run, (self.y,) = program.repeatable(w, Table(self.x))
 
 
 class Predictor:
@@ -53,11 +45,10 @@ class Predictor:
     def __init__(self, model: Model, engine: Engine) -> None:
         self.model, self.engine = model, engine
         self._idle: dict[Any, list[Program]] = {}
-
-        self._staged: dict[int, _Staged] = {}
+        self._bound: dict[int, tuple[Array, Callable[[Array], Array]]] = {}
         self._few = 0  # the most rows that `few` takes: those of a block that one thread does best
-        if engine.compiled and engine.backend.xp is np and model.n_weights < 300_000:
-            self._few = block_size(model, 2) if model.n_weights < 30_000 else 1
+        if engine.compiled and engine.backend.xp is np and model.n_weights < LARGE:
+            self._few = block_size(model, 2) if model.n_weights < MEDIUM else 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self.model, self.engine)
@@ -70,13 +61,11 @@ class Predictor:
         if not (0 < n <= self._few and inputs == self.model.sizes[0] and np.vdot(x, x) < 3e38):
             return None
         size = 1 if n == 1 else self._few
-        staged = self._staged.pop(size, None)  # so that no other thread uses it meanwhile
-        if staged is None or staged.w is not w:
+        bound = self._bound.pop(size, None)  # so that no other thread uses it meanwhile
+        if bound is None or bound[0] is not w:
             job = Job(partial(outputs, self.model), size, self.model.width)
-            staged = _Staged(self.engine.program(job), w, (size, inputs))
-        staged.x[:n] = x
-        staged.run()
-        y, self._staged[size] = staged.y[:n].copy(), staged
+            bound = w, self.engine.program(job).bind(w, (size, inputs))
+        y, self._bound[size] = bound[1](x), bound
         return y
 
     def pieces(self, function: Callable[..., Array], w: Array, x: Array) -> Iterator[Array]:
@@ -103,18 +92,17 @@ def score(model: Model, data: Dataset, predict: Callable[[Array], Array]) -> flo
     check_targets(data, model, "float64")
     if data.rows is not None:
         raise ValueError("test takes plain data, without rows= for each network.")
-    total = weights = 0.0
+    task, total, weights = task_of(model), 0.0, 0.0
     for x, t, weight, _ in map(Chunk.gathered, data.chunks()):
         y, t = to_numpy(predict(x)).astype(float), to_numpy(t)
         if t.shape[1] < y.shape[1]:  # labels
             terms = y.argmax(axis=1, keepdims=True) == t
-        elif model.output.name == "softmax":
-            terms = y.argmax(axis=1, keepdims=True) == t.argmax(axis=1, keepdims=True)
-        elif model.loss.link == "sigmoid":
-            terms = np.all((y > 0.5) == (t > 0.5), axis=1, keepdims=True)
-        else:
+        elif isinstance(task, Values):
             with np.errstate(all="ignore"):
                 terms = (y - t) ** 2
+        else:
+            right = task.decide(y, np) == task.decide(t, np)
+            terms = right.reshape(len(y), -1).all(axis=1, keepdims=True)
         terms, weight = np.broadcast_arrays(terms, 1.0 if weight is None else to_numpy(weight))
         total, weights = (
             total + np.sum(np.where(weight > 0, terms, 0) * weight),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.history import History
+from bpxp.training.history import History
 
 _QUIET_SECONDS = 2.0
 

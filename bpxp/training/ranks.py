@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bpxp.backend import Backend, to_numpy
-from bpxp.tree import flatten, unflatten
+from bpxp.common.tree import flatten, unflatten
 
 T = TypeVar("T")
 

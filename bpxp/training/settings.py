@@ -1,17 +1,16 @@
 """The settings of a `train` call: checked, and turned into the parts that the loop drives."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bpxp import checks
-from bpxp.history import Stop
+from bpxp.common import checks
 from bpxp.nn.randomness import MAX_ROWS
 from bpxp.optim.fullbatch import FullBatch
 from bpxp.optim.stochastic import Stochastic
 from bpxp.training.fullbatch import Iterations
+from bpxp.training.history import Stop
 from bpxp.training.minibatch import Minibatch
 from bpxp.training.objective import Objective
 from bpxp.training.ranks import Ranks
@@ -34,17 +33,25 @@ def rules(patience: int | None, min_delta: float, goal: float | None) -> list[St
     return found
 
 
-def callback(given: Any, network: object, ranks: Ranks) -> Callable[[], bool] | None:
-    """One function that calls them all, on the first rank, and says whether any returned True."""
-    functions = list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
-    if not all(map(callable, functions)):
-        raise TypeError(f"callback must be a function of the network, not {given!r}.")
+class Callbacks:
+    """The user's functions, which only the first rank calls."""
 
-    def call() -> bool:
-        answers = [function(network) for function in functions if ranks.rank == 0]
+    def __init__(self, given: Any, ranks: Ranks) -> None:
+        functions = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        if not all(map(callable, functions)):
+            raise TypeError(f"callback must be a function of the network, not {given!r}.")
+        self.any = ranks.any(bool(functions))
+        self.functions = functions if ranks.rank == 0 else []
+
+    def after_epoch(self, network: object) -> bool:
+        """Whether any of them returns True."""
+        answers = [function(network) for function in self.functions]
         return any(answer is True or answer is np.True_ for answer in answers)
 
-    return call if ranks.any(bool(functions)) else None
+    def after_run(self, network: object) -> None:
+        for function in self.functions:
+            if hasattr(function, "after_run"):
+                function.after_run(network)
 
 
 @dataclass(frozen=True)

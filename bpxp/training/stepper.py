@@ -26,8 +26,8 @@ class Stepper(Protocol):
     def rules(self) -> Sequence[StopRule]:
         """When the optimiser itself has finished with a network."""
 
-    def epochs_within(self, seconds: float) -> int:
-        """How many epochs it can run, unwatched, in about that time; at least one."""
+    def epochs_within(self, seconds: float, monitored_rows: int) -> int:
+        """How many epochs fit in about that time, each with a loss on so many rows; at least 1."""
 
     def running(self) -> AbstractContextManager[Any]:
         """The context to train in."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bpxp.history import Stop
+from bpxp.training.history import Stop
 
 Curves = dict[str, np.ndarray]  # each (epochs, networks); NaN for a network that has stopped
 

@@ -1,15 +1,14 @@
 """A fitted model as a file for other programs, from raw inputs to real units or probabilities."""
 
 import os
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from bpxp.backend import resolve
-from bpxp.description import Description
+from bpxp.fitted import describe
 from bpxp.formats.atomic import write_atomically
-from bpxp.formats.export.plan import describe_network, lower
+from bpxp.formats.export.plan import lower
 from bpxp.network import Network
 
 __all__ = ["SUFFIXES", "export"]
@@ -35,7 +34,7 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
     `dtype` is the precision of .onnx and .c. By default it is a `Network`'s own, and float64 for
     the other models, whose raw inputs may lie far from zero.
     """
-    description, suffix = _describe(model), Path(path).suffix.lower()
+    fitted, suffix = describe(model), Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise ValueError(
             f"Cannot export to {Path(path).name!r}: its suffix must be {', '.join(SUFFIXES)}. "
@@ -51,20 +50,5 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
         raise ImportError(
             f"A {suffix} export needs {error.name}: pip install 'bpxp[{_EXTRAS[suffix]}]'"
         ) from error
-    plan = lower(description, Path(path).stem, resolve(dtype=dtype or "float64").precision)
+    plan = lower(fitted, Path(path).stem, resolve(dtype=dtype or "float64").precision)
     write_atomically(path, writer.write(plan))
-
-
-def _describe(model: Any) -> Description:
-    if isinstance(model, Network):
-        return describe_network(model)
-    is_model = hasattr(model, "predict") and hasattr(model, "describe")
-    description = model.describe() if is_model else model
-    if not isinstance(description, Description):
-        raise TypeError(
-            "export(model, path) takes a bpxp Network, MLPRegressor, MLPClassifier or bpxp.matlab "
-            f"model, not a {type(model).__name__}."
-        )
-    if is_model and not hasattr(model, "predict_proba") and len(description.offset) == 1:
-        return replace(description, classes=None)  # one probability, as its own predict gives
-    return description

@@ -6,9 +6,10 @@ from string import Template
 
 import numpy as np
 
+from bpxp.fitted.cells import UNKNOWN
 from bpxp.formats.export import text
 from bpxp.formats.export.formula import OPERATORS, Dialect, calls
-from bpxp.formats.export.plan import UNKNOWN, Group, Layer, Plan, Transform
+from bpxp.formats.export.plan import Elementwise, Layer, Networks, Plan
 from bpxp.formats.export.text import indent
 
 _SOURCE = Template("""\
@@ -25,7 +26,7 @@ $tables
 
 void ${name}_predict(const $real x[$n_inputs], $real y[$n_outputs])
 {
-    $real u[$n_units], a[$widest], z[$widest], sum[$width] = {0};
+    $real u[$n_units], a[$widest], z[$widest], total[$width] = {0};
 $body
 }
 """)
@@ -77,7 +78,7 @@ def write(plan: Plan) -> bytes:
     texts = {"inputs": [c.name for c in plan.columns], "outputs": plan.outputs}
     texts |= {"classes": plan.classes} if plan.classes else {}
     tables = [_strings(f"{name}_{kind}", each) for kind, each in texts.items()]
-    numbers = text.tables(plan)
+    numbers = plan.tables
     if plan.categories:
         known = plan.category_texts()
         each = [known.get(i, []) for i in range(len(plan.columns))]
@@ -88,8 +89,7 @@ def write(plan: Plan) -> bytes:
         rows = ",\n    ".join(text.lines(values, ", ", number))
         tables.append(f"static const {kind} {key}[{values.size}] = {{\n    {rows}\n}};")
 
-    body = [line for group in plan.groups for line in _group(group, dialect, real)]
-    body += _transform(plan.answer, "sum", "y[i]", dialect)
+    body = [line for step in plan.steps for line in _step(step, dialect, real)]
     source = _SOURCE.template + _CLASSIFY.template * bool(plan.classes)
     source += _CATEGORY.template * bool(plan.categories)
     filled = Template(source).substitute(
@@ -99,9 +99,9 @@ def write(plan: Plan) -> bytes:
         body="\n".join(indent(body)),
         n_inputs=len(plan.columns),
         n_outputs=len(plan.outputs),
-        n_units=max(group.layers[0].inputs for group in plan.groups),
-        widest=max(layer.units for group in plan.groups for layer in group.layers),
-        width=plan.width,
+        n_units=max(step.start + len(step) for step in plan.steps if isinstance(step, Elementwise)),
+        widest=max(layer.units for layer in plan.layers),
+        width=plan.layers[-1].units,
         unknown=UNKNOWN,
     )
     return filled.encode("ascii")
@@ -124,30 +124,25 @@ def _loop(count: int, body: list[str], index: str = "i") -> list[str]:
     return [f"for (long {index} = 0; {index} < {count}; {index}++) {{", *indent(body), "}"]
 
 
-def _transform(step: Transform, source: str, target: str, dialect: Dialect) -> list[str]:
-    variables = [f"{source}[{step.name}_picks[i]]", *(f"{t}[i]" for t in text.table_names(step))]
-    return _loop(len(step), dialect.assign(target, step.formula, variables))
-
-
-def _group(group: Group, dialect: Dialect, real: str) -> list[str]:
-    code, start = [], 0
-    for step in group.inputs:
-        code += _transform(step, "x", f"u[{start} + i]" if start else "u[i]", dialect)
-        start += len(step)
+def _step(step: Elementwise | Networks, dialect: Dialect, real: str) -> list[str]:
+    if isinstance(step, Elementwise):
+        target = f"{step.target}[{step.start} + i]" if step.start else f"{step.target}[i]"
+        variables = [f"{step.source}[{step.name}_picks[i]]", *(f"{t}[i]" for t in step.table_names)]
+        return _loop(len(step), dialect.assign(target, step.formula, variables))
     network = []
-    for i, layer in enumerate(group.layers):
+    for i, layer in enumerate(step.layers):
         network += _layer(layer, "a" if i else "u", dialect, real)
-    network += _loop(group.layers[-1].units, [f"sum[i] += {group.name}[k] * a[i];"])
-    return code + _loop(len(group.shares), network, "k")
+    network += _loop(step.layers[-1].units, [f"total[i] += {step.name}[k] * a[i];"])
+    return _loop(len(step.shares), network, "k")
 
 
 def _layer(layer: Layer, source: str, dialect: Dialect, real: str) -> list[str]:
     n, exp = layer.units, dialect.templates["exp"].format("z[i] - top")
     unit = [
         f"const {real} *w = {layer.name} + (k * {n} + i) * {1 + layer.inputs};",
-        f"{real} total = w[0];",
-        f"for (long j = 0; j < {layer.inputs}; j++) total += w[1 + j] * {source}[j];",
-        "z[i] = total;",
+        f"{real} sum = w[0];",
+        f"for (long j = 0; j < {layer.inputs}; j++) sum += w[1 + j] * {source}[j];",
+        "z[i] = sum;",
     ]
     if layer.activation:
         return _loop(n, unit) + _loop(n, dialect.assign("a[i]", layer.activation, ["z[i]"]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from bpxp.formats.export.formula import OPERATORS, Dialect, Formula, calls
-from bpxp.formats.export.plan import Group, Plan, Transform
+from bpxp.formats.export.plan import Elementwise, Networks, Plan
 
 MAX_WEIGHTS = 250_000
 _ACROSS, _DOWN = 4, 20  # the numbers in one table
@@ -74,30 +74,26 @@ def write(plan: Plan) -> bytes:
         rows.append([f"$x_{{{i + 1}}}$", _text(column.name), meaning[column.kind]])
         rows += [["", "", f"{j} for {_text(c)}"] for j, c in enumerate(plan.categories.get(i, []))]
     parts = [_PREAMBLE, r"\section*{Inputs}", _table(["Input", "Name", "Value"], rows, "lTT")]
-    first, weights = 1, []
-    for group in plan.groups:
-        networks = range(first, first := first + len(group.shares))
-        parts += _equations(group, networks)
-        weights += _weights(group, networks)
-
-    shares = [share for group in plan.groups for share in group.shares.tolist()]
-    parts += [r"\section*{Answers}", r"\fitted{\bar y = \sum_k s_k\, y^{(k)}}"]
-    parts += [
-        _table(["$k$", "$s_k$"], [[str(k), f"${_number(s)}$"] for k, s in enumerate(shares, 1)])
-    ]
-    parts += _transform(plan.answer, r"\bar y", "y", 1, [_text(name) for name in plan.outputs])
+    shares, inputs, weights = list[float](), list[str](), list[str]()
+    for step in plan.steps:
+        if isinstance(step, Networks):
+            numbers = range(len(shares) + 1, len(shares) + 1 + len(step.shares))
+            which = f"s {numbers[0]}--{numbers[-1]}" if len(numbers) > 1 else f" {numbers[0]}"
+            parts += [rf"\section*{{Network{which}}}", *inputs, *_equations(step)]
+            shares, inputs = shares + step.shares.tolist(), []
+            weights += _weights(step, numbers)
+        elif step.target == "u":
+            inputs += _transform(step, "x")
+        else:
+            parts += [r"\section*{Answers}", r"\fitted{\bar y = \sum_k s_k\, y^{(k)}}"]
+            rows = [[str(k), f"${_number(share)}$"] for k, share in enumerate(shares, 1)]
+            parts.append(_table(["$k$", "$s_k$"], rows))
+            parts += _transform(step, r"\bar y", [_text(name) for name in plan.outputs])
     return "\n".join([*parts, r"\section*{Weights}", *weights, r"\end{document}", ""]).encode()
 
 
-def _equations(group: Group, networks: range) -> list[str]:
-    which = (
-        f"Networks {networks[0]}--{networks[-1]}" if len(networks) > 1 else f"Network {networks[0]}"
-    )
-    parts, first = [rf"\section*{{{which}}}"], 1
-    for step in group.inputs:
-        parts += _transform(step, "x", "u", first)
-        first += len(step)
-    parts.append("Network $k$ then applies its own weights $W$ and biases $b$:")
+def _equations(group: Networks) -> list[str]:
+    parts = ["Network $k$ then applies its own weights $W$ and biases $b$:"]
     for i, layer in enumerate(group.layers, 1):
         target = "y^{(k)}" if i == len(group.layers) else f"a_{{{i}}}"
         source = f"a_{{{i - 1}}}" if i > 1 else "u"
@@ -114,15 +110,13 @@ def _equation(target: str, formula: Formula, variables: list[str]) -> list[str]:
     return [re.sub(r"\bt(\d+)", r"t_{\1}", line) for line in lines]
 
 
-def _transform(
-    step: Transform, source: str, target: str, first: int, names: Sequence[str] = ()
-) -> list[str]:
+def _transform(step: Elementwise, source: str, names: Sequence[str] = ()) -> list[str]:
     """Its equation and table. The numbers are exact: a centre may dwarf its scale."""
     symbols = [rf"\mathrm{{{name}}}_i" for name in step.tables]
-    equation = _equation(f"{target}_i", step.formula, [f"{source}_j", *symbols])
+    equation = _equation(f"{step.target}_i", step.formula, [f"{source}_j", *symbols])
     numbers = [[f"${_number(x, 0)}$" for x in table.tolist()] for table in step.tables.values()]
     entries = zip(step.picks, *numbers, *[names] * bool(names), strict=True)
-    rows = [[str(i), str(j + 1), *rest] for i, (j, *rest) in enumerate(entries, first)]
+    rows = [[str(i), str(j + 1), *rest] for i, (j, *rest) in enumerate(entries, step.start + 1)]
     header = ["$i$", "$j$", *(f"${symbol}$" for symbol in symbols), *["Name"] * bool(names)]
     return [
         *equation,
@@ -130,7 +124,7 @@ def _transform(
     ]
 
 
-def _weights(group: Group, networks: range) -> list[str]:
+def _weights(group: Networks, networks: range) -> list[str]:
     parts = []
     for k, number in enumerate(networks):
         for i, layer in enumerate(group.layers, 1):

@@ -6,9 +6,10 @@ from string import Template
 
 import numpy as np
 
+from bpxp.fitted.cells import UNKNOWN
 from bpxp.formats.export import text
 from bpxp.formats.export.formula import OPERATORS, Dialect, calls
-from bpxp.formats.export.plan import UNKNOWN, Plan, Transform, plain
+from bpxp.formats.export.plan import Elementwise, Networks, Plan, plain
 
 _DIALECT = Dialect(
     OPERATORS
@@ -19,6 +20,7 @@ _DIALECT = Dialect(
     "Inf",
     assignment="{} = {};",
 )
+_SOFTMAX = ["a = exp(z - max(z, [], 2));", "a = a ./ sum(a, 2);"]
 _KEYWORDS = "break case catch classdef continue do else global otherwise parfor return spmd switch"
 _KEYWORDS += " try until while endif endfor endwhile endfunction"
 
@@ -88,22 +90,7 @@ end
 
 
 def write(plan: Plan) -> bytes:
-    body: list[str] = []
-    for group in plan.groups:
-        body.append("u = zeros(size(x, 1), 0);")
-        for step in group.inputs:
-            body += [*_transform("a", step, "x"), "u = [u, a];"]
-        body.append(f"for k = 1:numel(m.{group.name})")
-        for i, layer in enumerate(group.layers):
-            w = f"m.{layer.name}"
-            code = [f"z = {'a' if i else 'u'} * {w}(2:end, :, k) + {w}(1, :, k);"]
-            if layer.activation:
-                code += _DIALECT.assign("a", layer.activation, ["z"])
-            else:
-                code += ["a = exp(z - max(z, [], 2));", "a = a ./ sum(a, 2);"]
-            body += text.indent(code)
-        body += [f"    total = total + m.{group.name}(k) * a;", "end"]
-    body += _transform("y", plan.answer, "total")
+    body = [line for step in plan.steps for line in _step(step)]
     best = ["[~, best] = max(y, [], 2);", "label = reshape(names.classes(best), [], 1);"]
     body += best if plan.classes else ["label = [];"]
 
@@ -118,7 +105,7 @@ def write(plan: Plan) -> bytes:
         numeric = not any(isinstance(label, str) for label in plan.classes)
         classes = f"cell2mat({_cell(plan.classes)})" if numeric else _cell(plan.classes)
         tables.append(f"m.names.classes = {classes};")
-    for name, values in text.tables(plan).items():
+    for name, values in plan.tables.items():
         numbers = text.lines(values + (values.dtype.kind == "i"), " ")  # positions count from 1
         shape = ", ".join(map(str, np.atleast_2d(values).shape[:: -1 if values.ndim > 1 else 1]))
         tables += [f"m.{name} = reshape([ ...", *(f"    {line} ..." for line in numbers)]
@@ -154,9 +141,16 @@ def _literal(value: object) -> str:
     return f"'{quoted}'" if min(value, default=" ") >= " " else f"['{quoted}']"
 
 
-def _transform(target: str, step: Transform, source: str) -> list[str]:
-    variables = ["v", *(f"m.{name}" for name in text.table_names(step))]
-    return [
-        f"v = {source}(:, m.{step.name}_picks);",
-        *_DIALECT.assign(target, step.formula, variables),
-    ]
+def _step(step: Elementwise | Networks) -> list[str]:
+    if isinstance(step, Elementwise):
+        variables = ["v", *(f"m.{name}" for name in step.table_names)]
+        code = [f"v = {step.source}(:, m.{step.name}_picks);"]
+        code += _DIALECT.assign("v" if step.start else step.target, step.formula, variables)
+        return [*code, f"{step.target} = [{step.target}, v];"] if step.start else code
+    code = []
+    for i, layer in enumerate(step.layers):
+        w = f"m.{layer.name}"
+        code.append(f"z = {'a' if i else 'u'} * {w}(2:end, :, k) + {w}(1, :, k);")
+        code += _DIALECT.assign("a", layer.activation, ["z"]) if layer.activation else _SOFTMAX
+    code.append(f"total = total + m.{step.name}(k) * a;")
+    return [f"for k = 1:numel(m.{step.name})", *text.indent(code), "end"]

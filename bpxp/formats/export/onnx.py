@@ -7,8 +7,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import bpxp
+from bpxp.fitted.cells import UNKNOWN
 from bpxp.formats.export.formula import Formula
-from bpxp.formats.export.plan import UNKNOWN, Group, Plan, Transform
+from bpxp.formats.export.plan import Elementwise, Networks, Plan
 
 MAX_BYTES = 2 * 10**9  # protobuf's limit is 2 GiB
 
@@ -55,18 +56,22 @@ class _Graph:
 
         return formula.fold(variables, self.constant, apply, self.operators)
 
-    def transform(self, step: Transform, source: str) -> str:
-        tables = [self.constant(t, f"{step.name}_{name}") for name, t in step.tables.items()]
-        return self.formula(step.formula, [self.pick(source, step.picks), *tables])
-
-    def group(self, group: Group, x: str) -> str:
-        a = self.add("Concat", *(self.transform(step, x) for step in group.inputs), axis=1)
-        for layer in group.layers:  # a becomes (networks, rows, units)
+    def step(self, step: Elementwise | Networks, vectors: dict[str, str]) -> None:
+        """`vectors` names the tensor that now holds each of the plan's vectors."""
+        if isinstance(step, Elementwise):
+            tables = map(self.constant, step.tables.values(), step.table_names)
+            new = self.formula(step.formula, [self.pick(vectors[step.source], step.picks), *tables])
+            joined = self.add("Concat", vectors[step.target], new, axis=1) if step.start else new
+            vectors[step.target] = joined
+            return
+        a = vectors["u"]
+        for layer in step.layers:  # a becomes (networks, rows, units)
             z = self.add("MatMul", a, self.constant(layer.table.mT[:, 1:], f"{layer.name}_weights"))
             z = self.add("Add", z, self.constant(layer.table.mT[:, :1], f"{layer.name}_bias"))
             a = self.formula(layer.activation, [z]) if layer.activation else self.add("Softmax", z)
-        shared = self.add("Mul", a, self.constant(group.shares[:, None, None], group.name))
-        return self.add("ReduceSum", shared, self.constant([0], dtype=np.int64), keepdims=0)
+        shared = self.add("Mul", a, self.constant(step.shares[:, None, None], step.name))
+        new = self.add("ReduceSum", shared, self.constant([0], dtype=np.int64), keepdims=0)
+        vectors["total"] = self.add("Add", vectors["total"], new) if "total" in vectors else new
 
     def raw_inputs(self, plan: Plan, numeric: list[int]) -> str:
         """The inputs "x" and "text" as one matrix, with the columns in their own order."""
@@ -97,9 +102,13 @@ def write(plan: Plan) -> bytes:
         info(name, kind, ["rows", len(which)]) for name, (kind, which) in given.items() if which
     ]
 
-    x, first = graph.raw_inputs(plan, numeric), "probabilities" if plan.classes else "y"
-    total = graph.add("Sum", *(graph.group(group, x) for group in plan.groups))
-    graph.add("Identity", graph.transform(plan.answer, total), output=first)
+    vectors, first = (
+        {"x": graph.raw_inputs(plan, numeric)},
+        "probabilities" if plan.classes else "y",
+    )
+    for step in plan.steps:
+        graph.step(step, vectors)
+    graph.add("Identity", vectors["y"], output=first)
     outputs = [info(first, graph.real, ["rows", len(plan.outputs)])]
     if plan.classes:
         labels = np.array(plan.classes)

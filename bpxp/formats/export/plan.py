@@ -1,34 +1,39 @@
-"""A `Description` reduced to the two steps that every format writes: transforms and layers.
+"""A fitted model as one list of steps, which is all that an export sees.
 
-The raw inputs are one vector of numbers. In it a blank is NaN, and text is the index of its
-category, or `UNKNOWN`.
+The steps work on four vectors. `x` holds the raw inputs, in which a blank is NaN and text is the
+index of its category, or `UNKNOWN`. `u` holds some networks' inputs, `total` the weighted sum of
+the networks' outputs so far, and `y` the answers.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from bpxp.backend import to_numpy
-from bpxp.description import Column, Description, Indicators, Member, Scaled
+from bpxp.fitted import Column, FittedModel, Member
+from bpxp.fitted.transforms import Transform
 from bpxp.formats.export.formula import Formula
-from bpxp.network import Network
 from bpxp.nn.activations import Softmax
-
-UNKNOWN = -2
 
 
 @dataclass(frozen=True)
-class Transform:
-    """Entry i is formula(source[picks[i]], *entry i of each table)."""
+class Elementwise:
+    """target[start + i] = formula(source[picks[i]], *entry i of each table)."""
 
     name: str
+    source: Literal["x", "total"]
+    target: Literal["u", "y"]
+    start: int  # the target's earlier entries are kept; at 0 it begins anew
     picks: np.ndarray
     formula: Formula
     tables: dict[str, np.ndarray]
 
     def __len__(self) -> int:
         return len(self.picks)
+
+    @property
+    def table_names(self) -> list[str]:
+        return [f"{self.name}_{name}" for name in self.tables]
 
 
 @dataclass(frozen=True)
@@ -49,26 +54,39 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Group:
-    """Networks of one shape, which read these transforms of the raw inputs end to end."""
+class Networks:
+    """total += the sum, over these networks, of share * layers(u)."""
 
-    name: str
-    inputs: list[Transform]
+    name: str  # of the shares
     layers: list[Layer]
     shares: np.ndarray
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The answers are a transform of the sum, over all networks, of share * output."""
-
     name: str  # the file's, without its suffix
     dtype: str
     columns: tuple[Column, ...]
-    groups: list[Group]
-    answer: Transform
+    steps: list[Elementwise | Networks]
     outputs: list[str]
     classes: list[Any] | None  # if any, there is an output for each
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for step in self.steps if isinstance(step, Networks) for layer in step.layers]
+
+    @property
+    def tables(self) -> dict[str, np.ndarray]:
+        """Every table by its name in source code. Positions are the only integers."""
+        found: dict[str, np.ndarray] = {}
+        for step in self.steps:
+            if isinstance(step, Networks):
+                found |= {layer.name: layer.table for layer in step.layers}
+                found[step.name] = step.shares
+            else:
+                own = {"picks": step.picks} | step.tables
+                found |= {f"{step.name}_{name}": table for name, table in own.items()}
+        return found
 
     @property
     def categories(self) -> dict[int, list[Any]]:
@@ -88,13 +106,8 @@ class Plan:
                 )
         return texts
 
-    @property
-    def width(self) -> int:
-        """Of a network's output."""
-        return self.groups[0].layers[-1].units
-
     def limit(self, suffix: str, most: int) -> None:
-        count = sum(layer.table.size for group in self.groups for layer in group.layers)
+        count = sum(layer.table.size for layer in self.layers)
         if count > most:
             raise ValueError(
                 f"A {suffix} export holds at most {most:,} weights, and this model has {count:,}. "
@@ -102,46 +115,24 @@ class Plan:
             )
 
 
-def describe_network(net: Network) -> Description:
-    """A network takes numbers as they are, and gives the mean of its networks' outputs."""
-    n, m = net.sizes[0], net.sizes[-1]
-    w = to_numpy(net.learner.w)[net.learner.members("mean")].astype(float)
-    inputs = Scaled(np.arange(n), np.zeros(n), np.ones(n))
-    member = Member((inputs,), net.model, w, np.full(len(w), 1 / len(w)))
-    labelled = isinstance(net.model.output, Softmax) or (
-        net.model.loss.link == "sigmoid" and net.flat_targets and m > 1
-    )
-    return Description(
-        tuple(Column(f"x{i + 1}") for i in range(n)),
-        (member,),
-        tuple(f"y{i + 1}" for i in range(m)),
-        np.zeros(m),
-        np.ones(m),
-        tuple(range(m)) if labelled else None,
-    )
+def lower(model: FittedModel, name: str, dtype: str) -> Plan:
+    steps: list[Elementwise | Networks] = []
+    for i, member in enumerate(model.members, 1):
+        prefix, start = f"g{i}_" if len(model.members) > 1 else "", 0
+        for j, transform in enumerate(member.inputs, 1):
+            steps.append(Elementwise(f"{prefix}input{j}", "x", "u", start, *_recorded(transform)))
+            start += len(transform.columns)
+        steps.append(_networks(member.only(member.shares > 0), prefix))
+    steps.append(Elementwise("output", "total", "y", 0, *_recorded(model.scaling)))
 
-
-def lower(description: Description, name: str, dtype: str) -> Plan:
-    members, classes = description.members, description.classes
-    groups = [_group(m, f"g{i + 1}_" * (len(members) > 1)) for i, m in enumerate(members)]
-    picks = np.arange(members[0].model.sizes[-1])
-    offset, scale = (
-        np.broadcast_to(a, picks.shape) for a in (description.offset, description.scale)
-    )
-    if classes is not None and len(picks) == 1:  # the other class has 1 - p
-        picks, offset, scale = np.zeros(2, int), np.r_[1 - offset, offset], np.r_[-scale, scale]
-    formula = Formula("the output", lambda y, offset, scale, xp: offset + scale * y, 3)
-    answer = Transform("output", picks, formula, {"offset": offset, "scale": scale})
-    if not np.any(offset) and np.all(scale == 1):
-        answer = Transform("output", picks, Formula("the output", lambda y, xp: y), {})
-
-    labels = None if classes is None else [plain(label) for label in classes]
-    outputs = description.outputs if labels is None else [f"P({label})" for label in labels]
-    tables = [t for g in groups for step in (*g.inputs, answer) for t in step.tables.values()]
-    for table in tables + [member.weights for member in members]:
-        if not np.all(np.abs(table) <= np.finfo(dtype).max):
-            raise ValueError(f"This model holds numbers that are not finite in {dtype}.")
-    return Plan(name, dtype, description.columns, groups, answer, list(map(str, outputs)), labels)
+    labels, outputs = None, list(model.outputs)
+    if model.classes and len(model.classes) == len(outputs):
+        labels = list(map(plain, model.classes))
+        outputs = [f"P({label})" for label in labels]
+    plan = Plan(name, dtype, model.columns, steps, outputs, labels)
+    if not all(np.all(abs(table) <= np.finfo(dtype).max) for table in plan.tables.values()):
+        raise ValueError(f"This model holds numbers that are not finite in {dtype}.")
+    return plan
 
 
 def plain(label: Any) -> bool | int | float | str:
@@ -150,45 +141,20 @@ def plain(label: Any) -> bool | int | float | str:
     return value if type(value) in (bool, int, float) else str(value)
 
 
-def _group(member: Member, prefix: str) -> Group:
-    blocks = [block for block in member.inputs if len(block.columns)]
-    inputs = [
-        _scaled(block, name) if isinstance(block, Scaled) else _indicators(block, name)
-        for name, block in ((f"{prefix}input{i}", block) for i, block in enumerate(blocks, 1))
-    ]
+def _networks(member: Member, prefix: str) -> Networks:
     model, layers = member.model, []
-    for i, (table, f) in enumerate(
-        zip(model.split(member.weights, np), model.activations, strict=True), 1
-    ):
+    tables = model.split(member.weights.astype(float), np)
+    for i, (table, f) in enumerate(zip(tables, model.activations, strict=True), 1):
         formula = None if isinstance(f, Softmax) else Formula(f"the activation {f}", f.value)
         layers.append(Layer(f"{prefix}layer{i}", table, formula))
-    return Group(f"{prefix}shares", inputs, layers, np.asarray(member.shares, float))
+    return Networks(f"{prefix}shares", layers, member.shares)
 
 
-def _scaled(block: Scaled, name: str) -> Transform:
-    """Centring stays a step of its own: folded into a bias, a large offset would lose digits."""
-    tables = {} if block.fill is None else {"fill": block.fill}
-    if np.any(block.centre) or np.any(block.scale != 1):
-        tables |= {"centre": block.centre, "scale": block.scale}
-    names = [f"p{i + 1}" for i in range(len(block.parameters))]
-    tables |= dict(zip(names, block.parameters, strict=True))
+def _recorded(transform: Transform) -> tuple[np.ndarray, Formula, dict[str, np.ndarray]]:
+    tables = transform.tables
 
-    def transform(x: Any, *rest: Any) -> Any:
-        given, xp = dict(zip(tables, rest, strict=False)), rest[-1]
-        x = xp.where(xp.isnan(x), given["fill"], x) if "fill" in given else x
-        z = (x - given["centre"]) / given["scale"] if "centre" in given else x
-        return block.function(z, *(given[p] for p in names), xp) if block.function else z
+    def value(x: Any, *rest: Any) -> Any:
+        *entries, xp = rest
+        return replace(transform, **dict(zip(tables, entries, strict=True))).value(x, xp)
 
-    formula = Formula("the scaling of the inputs", transform, 1 + len(tables))
-    return Transform(
-        name, block.columns, formula, {k: np.asarray(t, float) for k, t in tables.items()}
-    )
-
-
-def _indicators(block: Indicators, name: str) -> Transform:
-    def indicator(x: Any, category: Any, xp: Any) -> Any:
-        blank = xp.where(category < 0, 1.0, 0.0)
-        return xp.where(xp.isnan(x), blank, xp.where((category >= 0) & (x == category), 1.0, 0.0))
-
-    tables = {"category": np.asarray(block.categories, float)}
-    return Transform(name, block.columns, Formula("an indicator", indicator, 2), tables)
+    return transform.columns, Formula(type(transform).__name__, value, 1 + len(tables)), tables

@@ -3,9 +3,10 @@
 import re
 from string import Template
 
+from bpxp.fitted.cells import UNKNOWN
 from bpxp.formats.export import text
 from bpxp.formats.export.formula import OPERATORS, Dialect, calls
-from bpxp.formats.export.plan import UNKNOWN, Plan, Transform
+from bpxp.formats.export.plan import Elementwise, Networks, Plan
 
 _DIALECT = Dialect(
     OPERATORS | {"not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|"},
@@ -86,6 +87,7 @@ def _table(numbers, dtype, shape):
 
 $tables
 ''')
+_SOFTMAX = ["a = np.exp(z - z.max(axis=1, keepdims=True))", "a /= a.sum(axis=1, keepdims=True)"]
 _CLASSIFY = '''
 
 def classify(x):
@@ -95,30 +97,11 @@ def classify(x):
 
 
 def write(plan: Plan) -> bytes:
-    body: list[str] = []
-    for group in plan.groups:
-        parts = [f"u{i + 1}" for i in range(len(group.inputs))]
-        for part, step in zip(parts, group.inputs, strict=True):
-            body += _transform(part, step, "x")
-        body += [
-            f"u = np.hstack([{', '.join(parts)}])",
-            f"for k, share in enumerate({group.name}):",
-        ]
-        for i, layer in enumerate(group.layers):
-            code = [f"z = {'a' if i else 'u'} @ {layer.name}[k, :, 1:].T + {layer.name}[k, :, 0]"]
-            if layer.activation:
-                code += _DIALECT.assign("a", layer.activation, ["z"])
-            else:
-                code += ["a = np.exp(z - z.max(axis=1, keepdims=True))"]
-                code += ["a /= a.sum(axis=1, keepdims=True)"]
-            body += text.indent(code)
-        body += ["    total = total + share * a"]
-    body += _transform("y", plan.answer, "total")
-
+    body = [line for step in plan.steps for line in _step(step)]
     tables = [
         "\n".join([f'{name} = _table("""', *text.lines(values, " "), '"""'])
         + f", {'int' if values.dtype.kind == 'i' else 'float'}, {values.shape})"
-        for name, values in text.tables(plan).items()
+        for name, values in plan.tables.items()
     ]
     names, flat = [str(column.name) for column in plan.columns], len(plan.outputs) == 1
     returns = "The output for each row." if flat else "A row of OUTPUTS for each row."
@@ -138,6 +121,16 @@ def write(plan: Plan) -> bytes:
     return filled.encode()
 
 
-def _transform(target: str, step: Transform, source: str) -> list[str]:
-    picked = f"v = {source}[:, {step.name}_picks]"
-    return [picked, *_DIALECT.assign(target, step.formula, ["v", *text.table_names(step)])]
+def _step(step: Elementwise | Networks) -> list[str]:
+    if isinstance(step, Elementwise):
+        code = [f"v = {step.source}[:, {step.name}_picks]"]
+        code += _DIALECT.assign(
+            "v" if step.start else step.target, step.formula, ["v", *step.table_names]
+        )
+        return [*code, f"{step.target} = np.hstack([{step.target}, v])"] if step.start else code
+    code = []
+    for i, layer in enumerate(step.layers):
+        code.append(f"z = {'a' if i else 'u'} @ {layer.name}[k, :, 1:].T + {layer.name}[k, :, 0]")
+        code += _DIALECT.assign("a", layer.activation, ["z"]) if layer.activation else _SOFTMAX
+    code.append("total = total + share * a")
+    return [f"for k, share in enumerate({step.name}):", *text.indent(code)]

@@ -11,7 +11,7 @@ from openpyxl.styles import Font, PatternFill
 from openpyxl.utils import get_column_letter as letter
 
 from bpxp.formats.export.formula import OPERATORS, Dialect
-from bpxp.formats.export.plan import Group, Layer, Plan, Transform, plain
+from bpxp.formats.export.plan import Elementwise, Layer, Networks, Plan, plain
 
 MAX_WEIGHTS = 250_000
 MAX_COLUMNS, MAX_FORMULA = 16_384, 8_192  # Excel's own limits
@@ -81,7 +81,7 @@ class _Book:
             value = f"{cell} - DATE(1970, 1, 1)" if column.kind == "date" else f"{cell} + 0"
         return f'IF({cell} = "", NA(), {value})'
 
-    def transform(self, step: Transform, source: list[str]) -> list[str]:
+    def transform(self, step: Elementwise, source: list[str]) -> list[str]:
         tables = [self.table(f"{step.name} {name}", t.tolist()) for name, t in step.tables.items()]
         each = zip([source[i] for i in step.picks], *tables, strict=True)
         return [_DIALECT.print(step.formula, variables) for variables in each]
@@ -99,14 +99,11 @@ class _Book:
             return z
         return self.steps(f"{name} unit", [_DIALECT.print(layer.activation, [cell]) for cell in z])
 
-    def group(self, group: Group, x: list[str], total: list[str]) -> list[str]:
+    def networks(self, step: Networks, u: list[str], total: list[str]) -> list[str]:
         """Add each network's share to the running total."""
-        u = [
-            cell for step in group.inputs for cell in self.steps(step.name, self.transform(step, x))
-        ]
-        for k, share in enumerate(self.table(group.name, group.shares.tolist())):
+        for k, share in enumerate(self.table(step.name, step.shares.tolist())):
             a = u
-            for layer in group.layers:
+            for layer in step.layers:
                 a = self.layer(layer, k, a)
             terms = [f"{before} + {share} * {cell}" for before, cell in zip(total, a, strict=True)]
             total = self.steps("total", terms)
@@ -125,11 +122,15 @@ def write(plan: Plan) -> bytes:
     first_answer = book.column
     book.column += len(plan.outputs) + bool(plan.classes) + 1  # and a gap before the steps
     x = book.steps("number", [book.number(i, cell) for i, cell in enumerate(raw)])
-    total = ["0"] * plan.width
-    for group in plan.groups:
-        total = book.group(group, x, total)
-    book.column = first_answer
-    y = _span(book.cells(plan.outputs, book.transform(plan.answer, total)))
+    u, total = list[str](), ["0"] * plan.layers[-1].units
+    for step in plan.steps:
+        if isinstance(step, Networks):
+            total = book.networks(step, u, total)
+        elif step.target == "u":
+            u = u[: step.start] + book.steps(step.name, book.transform(step, x))
+        else:
+            book.column = first_answer
+            y = _span(book.cells(plan.outputs, book.transform(step, total)))
     if plan.classes:
         book.cells(
             ["class"], [f"INDEX({book.listing('class', plan.classes)}, MATCH(MAX({y}), {y}, 0))"]
@@ -142,8 +143,8 @@ def write(plan: Plan) -> bytes:
 def _example(plan: Plan) -> list[Any]:
     """A row to start from: each column's centre, or its first category."""
     row = np.zeros(len(plan.columns))
-    for step in plan.groups[0].inputs[::-1]:
-        if "centre" in step.tables:
+    for step in plan.steps[::-1]:
+        if isinstance(step, Elementwise) and "centre" in step.tables:
             row[step.picks] = step.tables["centre"]
     row += [25569 * (column.kind == "date") for column in plan.columns]  # 1970, as a serial day
     return [

@@ -1,22 +1,30 @@
 """Models saved to one file and loaded again, with no pickle. docs/files.md gives the format."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import bpxp
-from bpxp import checks
 from bpxp.backend import resolve, to_numpy
+from bpxp.common import checks
+from bpxp.fitted import FittedModel, Member, describe
 from bpxp.formats.atomic import destination
 from bpxp.formats.export import SUFFIXES
-from bpxp.formats.model_file import container, tags
+from bpxp.formats.model_file import container, format1, tags, training
 from bpxp.formats.model_file.container import FilePath, ModelFileError
+from bpxp.formats.model_file.shapes import check_model
 from bpxp.formats.model_file.tree import Reader, Writer
 from bpxp.jit import Engine, Jit
 from bpxp.network import Network
 
-__all__ = ["Checkpoint", "ModelFileError", "load", "save", "summary"]
+__all__ = ["Checkpoint", "ModelFileError", "load", "load_fitted", "save", "summary"]
+
+_TRAINING_OF: dict[str, Callable[[Any], training.Parts]] = {
+    "network": training.of_network,
+    "estimators": training.of_estimator,
+    "matlab": training.of_matlab,
+}
 
 
 def save(model: Any, path: FilePath, *, metadata: Any = None) -> None:
@@ -27,14 +35,19 @@ def save(model: Any, path: FilePath, *, metadata: Any = None) -> None:
     """
     family = _family(model)
     _check_path(path)
-    write = Writer(tags.kinds(family))
+    is_fitted = family == "network" or model.__sklearn_is_fitted__()
+    fitted, write = describe(model) if is_fitted else None, Writer(tags.KINDS)
+    rest = _TRAINING_OF[family](model)
+    networks = [rest] if family == "network" else [g["network"] for g in rest.get("groups", ())]
+    networks += [rest["network"]] if "network" in rest else []
     document = {
         "written_by": bpxp.__version__,
         "family": family,
         "class": type(model).__name__,
         "metadata": json.dumps(metadata, default=_listed),  # as text, since it may hold NaN
-        "model": write(model),
-        "networks": [_outline(part) for part in write.seen if isinstance(part, Network)],
+        "networks": list(map(_outline, fitted.members if fitted else (), networks)),
+        "model": write(fitted),
+        "training": write(rest),
     }
     container.write(path, document, write.arrays)
 
@@ -55,12 +68,38 @@ def load(
     """
     place = {"backend": backend, "device": device, "jit": jit}
     Engine.choose(resolve(backend, device=device), jit)  # so that its errors are not called damage
+    document, fitted, parts = _read(path, custom)
+    member = fitted.members[0] if fitted and fitted.members else None
+    with container.refusing_damage(path):
+        if document["family"] == "estimators":
+            return training.to_estimator(document["class"], fitted, parts, place)
+        if document["family"] == "matlab":
+            return training.to_matlab(member, parts, place)
+        if member is None:
+            raise ValueError("it has no weights")
+        return training.to_network(member, parts, place)
+
+
+def load_fitted(path: FilePath, *, custom: Iterable[Any] = ()) -> FittedModel:
+    """Only what prediction needs: the `describe()` of the model. It imports no scikit-learn."""
+    if (fitted := _read(path, custom)[1]) is None:
+        raise ModelFileError(f"The model in {path} was saved before it was fitted.")
+    return fitted
+
+
+def _read(path: FilePath, custom: Any) -> tuple[dict[str, Any], FittedModel | None, training.Parts]:
     custom = list(custom) if isinstance(custom, Iterable) else [custom]
     document, arrays = container.read(path)
     with container.refusing_damage(path):
-        model = Reader(tags.kinds(document["family"]), arrays, custom, place)(document["model"])
-        _family(model)
-    return model
+        if document["format"] == 1:
+            old = Reader(format1.KINDS, arrays, custom)(document["model"])
+            fitted, parts = format1.content(document["family"], old)
+        else:
+            read = Reader(tags.KINDS, arrays, custom)
+            fitted, parts = read(document["model"]), read(document["training"])
+        if fitted is not None:
+            check_model(fitted)
+    return document, fitted, parts
 
 
 def summary(path: FilePath) -> dict[str, Any]:
@@ -76,7 +115,7 @@ def summary(path: FilePath) -> dict[str, Any]:
 
 
 class Checkpoint:
-    """A callback for `Network.train` that saves after `every` so many epochs, and after the last.
+    """A callback for `Network.train` that saves after `every` so many epochs, and at the end.
 
     The file holds the unfinished run. Load it and call ``train(..., epochs=total - net.epoch)``
     with the same arguments, and it ends bit for bit as the unbroken run would have.
@@ -87,10 +126,13 @@ class Checkpoint:
         _check_path(path)  # a mistake should show now, and not after hours of training
 
     def __call__(self, net: Network) -> None:
-        run, history = net.learner.run, net.history
-        last = not run or not history or net.epoch == run.last or history.stop is not None
-        if last or net.epoch % self.every == 0:
+        run = net.learner.run
+        if net.epoch % self.every == 0 or (run and net.epoch == run.last):
             save(net, self.path)
+
+    def after_run(self, net: Network) -> None:
+        """Save the model that `train` returns, with its best weights in place."""
+        save(net, self.path)
 
 
 def _check_path(path: FilePath) -> None:
@@ -109,9 +151,9 @@ def _listed(value: Any) -> Any:
     return array.tolist()
 
 
-def _outline(net: Network) -> dict[str, Any]:
-    sizes, dtype = list(net.sizes), net.backend.precision
-    return {"sizes": sizes, "n_networks": net.n_networks, "dtype": dtype, "epoch": int(net.epoch)}
+def _outline(member: Member, network: training.Parts) -> dict[str, Any]:
+    shape = {"sizes": list(member.model.sizes), "n_networks": len(member.weights)}
+    return shape | {"dtype": member.weights.dtype.name, "epoch": network["epoch"]}
 
 
 def _family(model: Any) -> str:

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from bpxp.formats.atomic import write_atomically
 
-FORMAT = 1
+FORMAT = 2
 MAX_HEADER = 90_000_000  # bytes; safetensors itself reads no more than 100 MB
 
 FilePath = str | os.PathLike[str]

@@ -1,10 +1,12 @@
 """Checks that the arrays in a file fit one another, made before any is used."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bpxp.description import Description, Scaled
+from bpxp.fitted import FittedModel
+from bpxp.fitted.transforms import Transform, sources
 
 
 def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str = "f") -> None:
@@ -16,22 +18,26 @@ def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str =
         raise ValueError(f"the shape {array.shape} of its {what} does not fit the rest")
 
 
-def check_description(description: Description) -> None:
-    """Check that the scaling on either side fits the networks between."""
-    for member in description.members:
-        for table in (description.offset, description.scale):
-            expect("output scaling", table, "m", {"m": member.model.sizes[-1]})
-        for block in member.inputs:
-            sizes: dict[str, int] = {}
-            expect("columns", block.columns, "n", sizes, "iu")
-            if isinstance(block, Scaled):
-                tables = [block.centre, block.scale, *block.parameters]
-                tables += [] if block.fill is None else [block.fill]
-            else:
-                tables = [block.categories]
-            for table in tables:
-                expect("input scaling", table, "n", sizes, "fi")
-        columns = np.concatenate([block.columns for block in member.inputs])
-        in_range = (columns >= 0) & (columns < len(description.columns))
-        if len(columns) != member.model.sizes[0] or not in_range.all():
-            raise ValueError("its columns do not fit its networks")
+def check_model(model: FittedModel) -> None:
+    columns, outputs = len(model.columns), len(model.outputs)
+    expect("ranges", model.schema.ranges, "c2", {"c": columns, "2": 2})
+    for member in model.members:
+        sizes = {"n": member.model.n_weights}
+        expect("weights", member.weights, "kn", sizes)
+        expect("shares", member.shares, "k", sizes)
+        _check_transforms(member.inputs, columns, member.model.sizes[0])
+        _check_transforms([model.scaling], member.model.sizes[-1], outputs)
+    if model.intervals:
+        expect("residuals", model.intervals.residuals, "rm", {"m": outputs})
+
+
+def _check_transforms(transforms: Sequence[Transform], given: int, entries: int) -> None:
+    """They lead from so many numbers to so many entries. Compiled code checks no index."""
+    for each in transforms:
+        sizes: dict[str, int] = {}
+        expect("columns", each.columns, "n", sizes, "i")
+        for name, table in each.tables.items():
+            expect(name, table, "n", sizes)
+    picked = sources(transforms)
+    if len(picked) != entries or not ((picked >= 0) & (picked < given)).all():
+        raise ValueError("its columns do not fit its networks")

@@ -7,9 +7,8 @@ called by a name from the file.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
-from types import FunctionType
-from typing import Any
+from dataclasses import fields, is_dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,19 +17,23 @@ from bpxp.formats.model_file.container import Arrays, ModelFileError
 from bpxp.nn.losses import Loss
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     """A class that may be saved: its parts by name, and how to put them together again."""
 
-    cls: Any  # or one particular function
+    cls: type | None
     parts: Callable[[Any], dict[str, Any]]
     build: Callable[..., Any]
     needs_reader: bool = False  # if so, `build` is given the `Reader` first
 
 
-def record(cls: type) -> Kind:
-    """The kind of a dataclass or NamedTuple, which checks its own fields."""
-    return Kind(cls, _fields, cls)
+def record(cls: type, **in_file: str) -> Kind:
+    """The kind of a dataclass or NamedTuple. Keywords give fields other names in the file."""
+    in_code = {new: old for old, new in in_file.items()}
+    return Kind(
+        cls,
+        lambda value: {in_file.get(name, name): part for name, part in _fields(value).items()},
+        lambda **parts: cls(**{in_code.get(name, name): part for name, part in parts.items()}),
+    )
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -50,17 +53,15 @@ class Writer:
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self.kinds = {kind.cls: (tag, kind) for tag, kind in kinds.items()}
         self.arrays: Arrays = {}
-        self.seen: list[Any] = []
 
     def __call__(self, value: Any) -> Any:
-        cls = value if isinstance(value, FunctionType) else type(value)
+        cls = type(value)
         if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
             return value
         if cls in (list, range):
             return [self(item) for item in value]
         if cls in self.kinds:
             tag, kind = self.kinds[cls]
-            self.seen.append(value)
             return {"type": tag} | {name: self(part) for name, part in kind.parts(value).items()}
         if isinstance(value, np.generic):
             return {"type": "scalar", "dtype": value.dtype.str, "value": self(_plain(value))}
@@ -91,10 +92,8 @@ def _plain(values: Any) -> Any:
 
 
 class Reader:
-    def __init__(
-        self, kinds: Mapping[str, Kind], arrays: Arrays, custom: Iterable[Any], place: Any
-    ) -> None:
-        self.kinds, self.arrays, self.custom, self.place = kinds, arrays, list(custom), place
+    def __init__(self, kinds: Mapping[str, Kind], arrays: Arrays, custom: Iterable[Any]) -> None:
+        self.kinds, self.arrays, self.custom = kinds, arrays, list(custom)
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):

@@ -2,20 +2,19 @@
 
 import struct
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.backend import thread_count
+from bpxp.backend import Array, thread_count
 from bpxp.backend.blas import address
+from bpxp.common.tree import flatten, unflatten
 from bpxp.jit.cpu.driver import Driver, Setting
 from bpxp.jit.cpu.target import Target, compile_text, host
 from bpxp.jit.cpu.team import team
 from bpxp.jit.fuse import ALIGNMENT, aligned
-from bpxp.jit.program import Job
+from bpxp.jit.program import Job, Program, Table
 from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, remembered, split, trace
-from bpxp.tree import flatten, unflatten
 
 # Work is counted in vector operations, of which a core does several a nanosecond.
 _WAKE_ABOVE = 600_000  # in a call, to repay waking the helpers
@@ -49,6 +48,7 @@ class _Compiled:
         self.run, self.serve = self.code.function("run"), self.code.function("serve")
         self.data = empty(1, len(self.trace.data), np.dtype(np.uint8))
         self.data[0] = np.frombuffer(self.trace.data, np.uint8)
+        self.data_address = address(self.data)
         self.rows_a_call = driver.size * max(8, _CALL_AT_MOST // (driver.work + 1))
 
 
@@ -57,10 +57,11 @@ class _Arguments(NamedTuple):
 
     own: list[np.ndarray]  # one row a network
     arrays: list[np.ndarray]
+    addresses: list[int]  # theirs
     numbers: list[float]
 
 
-class CpuProgram:
+class CpuProgram(Program):
     def __init__(self, job: Job) -> None:
         self.job, self._threads = job, thread_count()
         self._key: Hashable = None
@@ -76,16 +77,19 @@ class CpuProgram:
         self._shared = self._others = self  # let the caller's arrays go
         return out[:, :count]
 
-    def repeatable(self, state: Any, shared: Any) -> tuple[Callable[[], None], np.ndarray]:
-        """A `map` of one block as a bare call, and the array that it fills.
+    def bind(self, state: np.ndarray, shape: tuple[int, int]) -> Callable[[Array], Array]:
+        """The call is described once. Rows are then copied in, and their results out."""
+        table = np.zeros(shape, state.dtype)
+        self._kept = args = self._bind(state, Table(table), None, summed=False)
+        (results,) = out = self._rows_out(1, self.job.size)
+        cells = self._cells(args, TOTAL, out, self._settings(1, 0, self.job.size, 1, None))
 
-        Each call reads the arguments' memory as it then is. The program must live, and run
-        nothing else, for as long as the call is used.
-        """
-        self._kept = args = self._bind(state, shared, None, summed=False)
-        out = self._rows_out(len(args.own[0]), self.job.size)
-        cells = self._cells(args, TOTAL, out, self._settings(len(out), 0, self.job.size, 1, None))
-        return partial(self._compiled.run, cells), out
+        def run(rows: np.ndarray) -> np.ndarray:
+            table[: len(rows)] = rows
+            self._compiled.run(cells)
+            return results[: len(rows)].copy()
+
+        return run
 
     def _rows_out(self, networks: int, count: int) -> np.ndarray:
         recorded, padded = self._compiled.trace, count + -count % self.job.size
@@ -118,8 +122,9 @@ class CpuProgram:
         if shared is not self._shared:
             arrays, numbers, self._shared_key = split(shared)
             self._shared = shared
-            self._others = list(map(np.ascontiguousarray, arrays)), numbers
-        arrays, numbers = self._others
+            arrays = list(map(np.ascontiguousarray, arrays))
+            self._others = arrays, list(map(address, arrays)), numbers
+        arrays, addresses, numbers = self._others
         own, self._structure = flatten(state)
         key: Hashable = (
             summed,
@@ -129,7 +134,8 @@ class CpuProgram:
         )
         if ticks is not None:
             columns, structure = flatten(ticks)
-            arrays = [*arrays, *map(np.ascontiguousarray, columns)]
+            columns = list(map(np.ascontiguousarray, columns))
+            arrays, addresses = [*arrays, *columns], [*addresses, *map(address, columns)]
             key = key, structure, *[column.dtype for column in columns]
         if key != self._key:
             self._compiled = remembered(
@@ -138,10 +144,11 @@ class CpuProgram:
             )
             driver, kinds = self._compiled.driver, ["qd"[type(x) is float] for x in numbers]
             self._workspace = empty(self._threads, driver.workspace_bytes, np.dtype(np.uint8))
+            self._workspace_address = address(self._workspace)
             self._pack = struct.Struct(f"{driver.numbers}q{''.join(kinds)}{driver.slots}q").pack
             self._key = key
         own = [a if a.flags.c_contiguous or a[0].flags.c_contiguous else a.copy() for a in own]
-        return _Arguments(own, arrays, numbers)
+        return _Arguments(own, arrays, addresses, numbers)
 
     def _call(
         self,
@@ -178,13 +185,13 @@ class CpuProgram:
         """In the order of `Setting`."""
         cursor, teams = (0, count, 0), (0, 0, 0)
         steps = (0, 1) if counts is None else (address(counts), len(counts))
-        return [*cursor, start, *steps, networks, lanes, address(self._workspace), *teams]
+        return [*cursor, start, *steps, networks, lanes, self._workspace_address, *teams]
 
     def _cells(self, args: _Arguments, slot: int, out: np.ndarray, settings: list[int]) -> bytes:
         """What the driver is told of a call."""
-        slots = [*_UNSET, *map(address, args.own), *map(address, args.arrays)]
+        slots = [*_UNSET, *map(address, args.own), *args.addresses]
         distances = [*_UNSET, *[a.strides[0] for a in args.own], *[0] * len(args.arrays)]
-        slots[DATA] = address(self._compiled.data)
+        slots[DATA] = self._compiled.data_address
         slots[slot], distances[slot] = address(out), out.strides[0]
         return self._pack(*slots, *settings, *args.numbers, *distances)
 

@@ -4,11 +4,13 @@ import math
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bpxp.backend import Array, Backend
+from bpxp.common.tree import flatten, unflatten
 from bpxp.jit.cuda import check
 from bpxp.jit.cuda.card import card
 from bpxp.jit.cuda.graph import Graph, Replay
@@ -16,9 +18,8 @@ from bpxp.jit.cuda.resident import Resident, scratch_bytes, work
 from bpxp.jit.cuda.source import Call
 from bpxp.jit.eager import EagerProgram
 from bpxp.jit.fuse import aligned
-from bpxp.jit.program import Job
+from bpxp.jit.program import Job, Program
 from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, Trace, remembered, split, trace
-from bpxp.tree import flatten, map_leaves, unflatten
 
 _ALONE_AT_MOST = 4_000_000  # operations that one processor does in the time of a graph's launches
 _MOST_ROWS, _ROWS_APART = 8192, 1024  # in a graph's block, and between its larger sizes
@@ -29,10 +30,11 @@ _SHARE_OF_MEMORY = 16  # a block's working values take at most one part in this 
 class _Compiled:
     code: Resident | Graph
     data: Array  # the trace's fixed arrays
-    trusted: bool = False  # whether it has been seen to agree with the eager path
+    # Where it has agreed with the eager path: False stands for one network, True for several.
+    trusted: frozenset[bool] = frozenset()
 
 
-class CudaProgram:
+class CudaProgram(Program):
     """Working memory comes from CuPy's pool for each call. Only a `Replay` holds on to its own."""
 
     def __init__(self, job: Job, backend: Backend, tf32: bool, kept: dict[Any, Replay]) -> None:
@@ -52,15 +54,14 @@ class CudaProgram:
         # A short batch runs the same code even in a call of its own, and so gives the same bits.
         self._batch = max(self._batch, int(counts.max()))
         compiled = self._compile(state, shared, ticks, self._batch, summed=True)
-        if not compiled.trusted:  # two steps, so that the second is a graph's replay
-            first = map_leaves(lambda column: np.resize(column, 2), (counts, ticks))
-            found = self._scan(compiled, state, shared, *first)
-            self._check(compiled, found, lambda s: self.eager.scan(s, shared, *first), state)
-        return self._scan(compiled, state, shared, counts, ticks)
+        run = partial(self._scan, compiled)
+        steps = partial(check.two_steps, shared=shared, counts=counts, ticks=ticks)
+        self._check(compiled, state, steps(run), steps(self.eager.scan))
+        return run(state, shared, counts, ticks)
 
     def _over_rows(
         self,
-        run: Callable[[Resident | Graph, Call], Any],
+        launch: Callable[[Resident | Graph, Call], Any],
         eager: Callable[[Any, Any, int], Any],
         state: Any,
         shared: Any,
@@ -68,18 +69,20 @@ class CudaProgram:
         summed: bool,
     ) -> Any:
         compiled = self._compile(state, shared, None, count, summed)
-        call = self._call(state, shared, None, count, compiled.data)
-        if not compiled.trusted:  # a block and one row more, so that blocks are joined too
-            rows = min(count, compiled.code.size + 1)
-            found = run(compiled.code, call._replace(count=rows))
-            self._check(compiled, found, lambda s: eager(s, shared, rows), state)
-        return run(compiled.code, call)
 
-    def _check(
-        self, compiled: _Compiled, found: Any, eager: Callable[[Any], Any], state: Any
-    ) -> None:
-        nudge = check.NUDGE["tf32" if self.tf32 else compiled.code.trace.dtype.name]
-        compiled.trusted = check.compare(found, eager, state, nudge, self.backend.xp)
+        def run(state: Any, rows: int) -> Any:
+            return launch(compiled.code, self._call(state, shared, None, rows, compiled.data))
+
+        rows = min(count, compiled.code.size + 1)  # a row more, so that blocks are joined too
+        self._check(compiled, state, lambda s: run(s, rows), lambda s: eager(s, shared, rows))
+        return run(state, count)
+
+    def _check(self, compiled: _Compiled, state: Any, run: check.Run, eager: check.Run) -> None:
+        code, several = compiled.code, len(flatten(state)[0][0]) > 1
+        if several not in compiled.trusted:
+            precision = "tf32" if isinstance(code, Graph) and code.tf32 else code.trace.dtype.name
+            if check.compare(run, eager, state, check.NUDGE[precision], self.backend.xp):
+                compiled.trusted |= {several, False}
 
     def _map(self, code: Resident | Graph, call: Call) -> Array:
         shape = call.networks, call.count + -call.count % code.size, *code.trace.shapes[0][1:]

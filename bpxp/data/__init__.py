@@ -1,0 +1,1 @@
+"""Samples to learn from, and the checks that they must pass."""

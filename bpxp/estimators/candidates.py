@@ -1,0 +1,202 @@
+"""The kinds of network that the automatic rule tries. To add one, add a row to `CANDIDATES`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bpxp.estimators.inputs import STEPS_APART
+from bpxp.estimators.recipes import USUAL_ALPHA, Recipe, obeying
+from bpxp.estimators.settings import STOCHASTIC, Settings
+
+# Sizes of table, in rows.
+_EXACT = 12  # fewer cannot tell noise from signal, as in a truth table
+_STEPS_FROM, _STEPS_FROM_FOR_CLASSES = 40, 100  # fewer cannot place soft steps
+_WATCHED_FROM = 100  # a handful of held rows picks a worse epoch than a Bayesian prior does
+_WIDE_FROM = 500  # fewer overfit a layer of more than 64 units
+_SINGLE_FROM = 1000  # with more, noise outweighs the rounding of float32
+_SMALL = 2000  # up to here a fit is quick, and from here the epochs are cut
+_MARQUARDT_BELOW = 12_000  # with more, larger networks than it can afford do better
+
+# Levenberg-Marquardt may take as many multiply-adds as Adam would: some for any table, and more
+# for each row. In its rows x rows form, the work around the solve costs so many for each weight.
+_BUDGET, _BUDGET_A_ROW, _OVERHEAD_A_WEIGHT = 5e9, 2e7, 200
+
+_EPOCHS, _EPOCHS_POWER = 200, 0.4  # on a small table; they fall with this power of the rows
+_FEWEST_EPOCHS, _FEWEST_STEPS = 5, 1000  # the latter for layers that the user chose
+_FULL_LENGTH_WEIGHTS = 2e5  # larger networks get fewer epochs, to bound the time
+_MOST_STEPS, _MOST_STEP_CELLS = 256, 2e8  # soft steps in all; and times the rows, for memory
+_MANY_ANSWERS = 50_000  # rows times classes, which can feed layers of 256
+_RATE, _GENTLE_RATE = 0.01, 0.005  # the latter for soft steps on a large table
+_SMOOTHING = 0.1  # of labels
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that the rule knows: the table's size, and the user's settings."""
+
+    rows: int
+    inputs: int  # with one for each number and category
+    numbers: int  # that vary
+    outputs: int
+    classes: bool
+    sparse: bool
+    settings: Settings
+
+    @property
+    def solver(self) -> str:
+        """Adam or SGD, unless the settings rule both out."""
+        solvers = self.settings.solvers
+        return next((solver for solver in solvers if solver in STOCHASTIC), solvers[0])
+
+    @property
+    def small(self) -> bool:
+        return self.rows < _SMALL
+
+    def weights(self, recipe: Recipe) -> int:
+        sizes = [self.inputs + (recipe.steps or 0), *recipe.hidden_layer_sizes, self.outputs]
+        return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
+
+    def affords(self, recipe: Recipe) -> bool:
+        """Whether Levenberg-Marquardt, in the smaller of its forms, is within its budget."""
+        weights, residuals = float(self.weights(recipe)), self.rows * self.outputs
+        step = residuals * weights**2
+        if residuals < weights:
+            step = residuals**2 * (4 * residuals + self.inputs) + _OVERHEAD_A_WEIGHT * weights
+        within = step * recipe.max_iter < _BUDGET + _BUDGET_A_ROW * self.rows
+        return within and self.rows < _MARQUARDT_BELOW
+
+    def allows(self, bayesian: Recipe) -> bool:
+        usable = not (self.sparse or self.settings.warm_start)
+        return usable and "bayesian_lm" in self.settings.solvers and self.affords(bayesian)
+
+
+def _linear(problem: Problem) -> Recipe:
+    """Bayesian ridge regression, or its logistic kin."""
+    return Recipe("bayesian_lm", (), "identity", 15, dtype="float64", keep_best=False)
+
+
+def _tanh_sizes(problem: Problem) -> list[tuple[int, ...]]:
+    """Small networks, largest first."""
+    if problem.settings.layers is not None:
+        return [problem.settings.layers]
+    return [(16, 12), (12, 8), (8,)] if problem.small else [(16, 12), (12, 8)]
+
+
+def _bayesian(problem: Problem) -> Recipe:
+    """The largest small tanh network that Bayesian Levenberg-Marquardt can afford."""
+    if problem.settings.layers == ():
+        return _linear(problem)
+    watched = problem.rows >= _WATCHED_FROM
+    epochs = (70 if problem.small else 50) if watched else 40
+    dtype = "float64" if problem.rows < _SINGLE_FROM else "float32"
+    recipes = [
+        Recipe("bayesian_lm", sizes, "tanh", epochs, dtype=dtype, keep_best=watched)
+        for sizes in _tanh_sizes(problem)
+    ]
+    return next(filter(problem.affords, recipes), recipes[-1])
+
+
+def _small_tanh(problem: Problem) -> Recipe:
+    """On the very smallest tables its weight decay is fixed, and weak."""
+    recipe = _bayesian(problem)
+    exact = replace(recipe, solver="lm", alpha=0.01, max_iter=100)
+    return exact if problem.rows < _EXACT else recipe
+
+
+def _suits_small_tanh(problem: Problem) -> bool:
+    values_or_linear = not problem.classes or problem.settings.layers == ()
+    return values_or_linear and problem.allows(_small_tanh(problem))
+
+
+def _by_batches(
+    problem: Problem, sizes: tuple[int, ...], activation: str, length: float, **fields: Any
+) -> Recipe:
+    """A recipe for Adam or SGD, with `length` times the usual epochs."""
+    rows, layers = problem.rows, problem.settings.layers
+    batch = 2 ** int(np.clip(np.log2(rows) / 2 + 1.2, 3, 8))  # about twice the root of the rows
+    epochs = _EPOCHS * min(1, _SMALL / rows) ** _EPOCHS_POWER
+    if layers:
+        epochs = max(epochs, _FEWEST_STEPS / np.ceil(rows / batch))
+    if problem.classes:
+        fields |= {"smoothing": _SMOOTHING, "weight_decay": 0.1 if problem.small else 0.05}
+    elif not problem.small:
+        length *= 0.7  # as there is one kind more to train
+    sizes = sizes if layers is None else layers
+    recipe = Recipe(problem.solver, sizes, activation, 1, batch_size=batch, **fields)
+    length *= min(1, _FULL_LENGTH_WEIGHTS / problem.weights(recipe)) ** 0.5
+    return replace(recipe, max_iter=max(_FEWEST_EPOCHS, int(length * epochs)))
+
+
+def _smooth(problem: Problem) -> Recipe:
+    """SiLU behind clipped inputs; or, with the user's layers, scikit-learn's ReLU."""
+    activation = "silu" if problem.settings.layers is None else "relu"
+    alike = {"steps": 0, "learning_rate_init": _RATE}
+    if not problem.classes:
+        return _by_batches(problem, (64, 64, 64), activation, 2, weight_decay=0.05, **alike)
+    width = 256 if problem.rows * (problem.outputs - 1) > _MANY_ANSWERS else _width(problem)
+    return _by_batches(problem, (width, width), activation, 0.6, **alike)
+
+
+def _width(problem: Problem) -> int:
+    return 64 if problem.rows < _WIDE_FROM else 128
+
+
+def _soft_steps(problem: Problem) -> dict[str, Any]:
+    """The fields for inputs with soft steps: more of them for more columns and rows."""
+    steps = (problem.numbers + 4) * np.sqrt(problem.rows) / 4
+    steps = min(steps, _MOST_STEPS, _MOST_STEP_CELLS / problem.rows)
+    rate = _RATE if problem.small else _GENTLE_RATE
+    return {"steps": STEPS_APART * int(steps // STEPS_APART), "learning_rate_init": rate}
+
+
+def _stepped_relu(problem: Problem) -> Recipe:
+    sizes, fields = (_width(problem),) * 2, _soft_steps(problem)
+    if problem.classes:
+        return _by_batches(problem, sizes, "relu", 0.4, dropout=0.15, **fields)
+    decay = 0.1 if problem.small else 0.2
+    return _by_batches(problem, sizes, "relu", 1, weight_decay=decay, **fields)
+
+
+def _stepped_silu(problem: Problem) -> Recipe:
+    return _by_batches(problem, (64, 64, 64), "silu", 1, weight_decay=0.05, **_soft_steps(problem))
+
+
+def _shallow(problem: Problem) -> Recipe:
+    """scikit-learn's own network: a strong alpha can shrink deeper ones to nothing."""
+    return replace(_smooth(problem), hidden_layer_sizes=(100,), activation="relu", steps=None)
+
+
+class Candidate(NamedTuple):
+    recipe: Callable[[Problem], Recipe]
+    suits: Callable[[Problem], Any]
+
+
+# The first that suits is the safest alone. A linear model, if any, must come last.
+CANDIDATES = (
+    Candidate(_small_tanh, _suits_small_tanh),
+    Candidate(_smooth, lambda p: not _suits_small_tanh(p)),
+    Candidate(
+        _stepped_relu, lambda p: p.rows >= (_STEPS_FROM_FOR_CLASSES if p.classes else _STEPS_FROM)
+    ),
+    Candidate(_stepped_silu, lambda p: not (p.small or p.classes)),
+    Candidate(_shallow, lambda p: p.settings.layers is None and p.settings.overrides.get("alpha")),
+    Candidate(_linear, lambda p: p.settings.layers is None and p.allows(_linear(p))),
+)
+
+
+def candidates(problem: Problem) -> list[Recipe]:
+    """The recipes worth trying, with the user's settings obeyed."""
+    if problem.solver in STOCHASTIC:
+        recipes = [each.recipe(problem) for each in CANDIDATES if each.suits(problem)]
+    elif problem.solver == "bayesian_lm":
+        recipes = [_bayesian(problem)]
+    else:  # another full-batch solver, with scikit-learn's limits for L-BFGS
+        sizes, tol = _tanh_sizes(problem)[0], 1e-4 if problem.solver == "lbfgs" else 1e-7
+        fields: dict[str, Any] = {"dtype": "float64", "alpha": USUAL_ALPHA, "tol": tol}
+        recipes = [Recipe(problem.solver, sizes, "tanh", _EPOCHS, **fields)]
+    if problem.sparse or problem.settings.n_networks == 1:  # whose weights apply to X itself
+        recipes = [replace(recipes[0], n_networks=1, steps=None, smoothing=0.0)]
+    return [obeying(recipe, problem.settings) for recipe in recipes]

@@ -1,0 +1,1 @@
+"""Which rows belong together, how they are split, and what the errors on them say."""

@@ -1,0 +1,100 @@
+"""The methods that any object gains by having a fitted model: estimators and MATLAB's nets."""
+
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bpxp.backend import to_numpy
+from bpxp.data.arrays import dense
+from bpxp.fitted.model import FittedModel
+from bpxp.fitted.schema import Matrix
+from bpxp.jit import Engine
+from bpxp.network import Network
+from bpxp.nn.tasks import Classes, Values
+
+
+class ModelMethods:
+    def describe(self) -> FittedModel:
+        """The whole model, from raw inputs to real answers, as plain data."""
+        raise NotImplementedError
+
+    @property
+    def _network(self) -> Network:
+        """One that it was trained as, which tells where to compute."""
+        raise NotImplementedError
+
+    def _matrix(self, X: Any) -> Matrix:
+        raise NotImplementedError
+
+    def _targets(self, y: Any) -> np.ndarray:
+        return to_numpy(dense(y))
+
+    def _shaped(self, each_output: np.ndarray) -> np.ndarray:
+        """(rows, outputs, ...) as `predict` would shape it."""
+        return each_output[:, 0] if each_output.shape[1] == 1 else each_output
+
+    @property
+    def _engine(self) -> Engine:
+        return self._network.engine
+
+    def _answers(self, X: Any) -> np.ndarray:
+        return self.describe().answers(self._matrix(X), self._engine)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for values, and otherwise the share of rows that are classed rightly."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        model, y = self.describe(), self._targets(y)
+        found = model.decide(self._answers(X))
+        if isinstance(model.task, Classes) and y.ndim == 2:
+            y = model.decide(y) if y.shape[1] > 1 else y[:, 0]  # one-hot rows, or a column
+        measure = r2_score if isinstance(model.task, Values) else accuracy_score
+        weight = None if sample_weight is None else to_numpy(sample_weight)
+        return float(measure(y, found, sample_weight=weight))
+
+    def input_gradients(self, X: Any) -> np.ndarray:
+        """The derivative of each answer by each column, in real units (dates in days).
+
+        The shape is that of `predict`, or a classifier's `predict_proba`, with an axis for the
+        columns added last. Categories have no derivative, and get NaN.
+        """
+        model = self.describe()
+        gradients = model.gradients(self._matrix(X), self._engine)
+        gradients[..., model.schema.is_category] = np.nan
+        return self._shaped(gradients)
+
+    def rank_inputs(self, X: Any) -> dict[str, float]:
+        """Each column's share of the influence on the answers for these rows, largest first.
+
+        A column's influence is its gradient times its departure from its mean, as a root mean
+        square. For a linear model that is its coefficient times its standard deviation.
+        """
+        model, x = self.describe(), self._matrix(X)
+        if x.shape[0] < 2:
+            raise ValueError("rank_inputs needs several rows, to see how much each column varies.")
+        sizes = model.relevance(x, self._engine)
+        shares, names = sizes / (sizes.sum() or 1), model.schema.names
+        return {names[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}
+
+
+class ScikitLearnProtocol(ModelMethods):
+    """What scikit-learn's tools ask of a model that is not one of its estimators."""
+
+    _LEARNT: ClassVar[tuple[str, ...]]  # the attributes that an unfitted model lacks
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._LEARNT[0] in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        """The same settings with nothing learnt, so that no fold sees another's rows."""
+        twin = deepcopy(self)
+        for name in self._LEARNT:
+            vars(twin).pop(name, None)
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags
+
+        targets = TargetTags(required=True, multi_output=True)
+        return Tags("regressor", targets, regressor_tags=RegressorTags())

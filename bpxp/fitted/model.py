@@ -1,0 +1,141 @@
+"""The fitted model. Prediction, explanation, exports and the model file use nothing else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bpxp.backend import Array, to_numpy
+from bpxp.common import checks
+from bpxp.fitted import member, transforms
+from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.member import Member
+from bpxp.fitted.schema import Column, Matrix, Schema, pieces
+from bpxp.fitted.transforms import Picked, Transform
+from bpxp.jit import Engine
+from bpxp.network import Network
+from bpxp.nn.tasks import Classes, Task, Values, task_of
+
+_GRADIENTS_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A plain value, from raw columns to answers: what `describe()` returns.
+
+    The answers are `scaling` of the sum, over every member's networks, of share times output.
+    They are values in real units, or probabilities. Methods that take a matrix `x` want it as
+    `schema.read` gives it.
+    """
+
+    schema: Schema
+    members: tuple[Member, ...]
+    scaling: Transform
+    outputs: tuple[str, ...]  # the name of each answer
+    task: Task
+    intervals: Intervals | None = None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.schema.columns
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The labels, if the task is to choose one."""
+        task = self.task
+        return tuple(np.asarray(task.labels).tolist()) if isinstance(task, Classes) else None
+
+    def predict(self, X: Any) -> np.ndarray:
+        """For the rows of a raw table: (rows, outputs) of values or of 0 and 1, or else labels."""
+        return self.decide(self.answers(self.schema.read(X)))
+
+    def decide(self, answers: np.ndarray) -> np.ndarray:
+        decided = self.task.decide(answers, np)
+        return np.asarray(self.task.labels)[decided] if isinstance(self.task, Classes) else decided
+
+    def answers(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
+        """(rows, outputs)."""
+        return transforms.apply([self.scaling], self._blend(x, engine), np)
+
+    def interval(
+        self, x: Matrix, coverage: float, engine: Engine | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends, each (rows, outputs), that hold this share of true values."""
+        coverage = checks.number("coverage", coverage, "(0, 1)")
+        if self.intervals is None or not isinstance(self.task, Values):
+            raise ValueError(
+                "Intervals need rows that the networks did not train on. Fit with "
+                "early_stopping=True or with X_val and y_val, or call calibrate(X, y) on new rows."
+            )
+        y, half = self.answers(x, engine), self.intervals.half_width(coverage)
+        return np.maximum(y - half, self.task.least), y + half
+
+    def gradients(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
+        """Each answer's derivative by each column, (rows, outputs, columns); 0 for a category."""
+        results = []
+        for part in self._pieces(x):
+            slopes = [transforms.slopes(each.inputs, part) for each in self.members]
+            by_output = self._by_column(part, slopes, engine)[:, self.scaling.columns]
+            outer = transforms.slopes([self.scaling], self._blend(part, engine))
+            results.append(outer[..., None] * by_output)
+        return np.concatenate(results)
+
+    def relevance(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
+        """How far each column moves the networks' outputs on these rows, as a root mean square.
+
+        To first order, an input moves them by its gradient times its departure from its mean.
+        """
+
+        def inputs(part: np.ndarray) -> list[np.ndarray]:
+            return [transforms.apply(each.inputs, part, np) for each in self.members]
+
+        sums = [[z.sum(axis=0) for z in inputs(part)] for part in self._pieces(x)]
+        means = [sum(parts) / x.shape[0] for parts in zip(*sums, strict=True)]
+        total = np.zeros(x.shape[1])
+        for part in self._pieces(x):
+            departures = [z - mean for z, mean in zip(inputs(part), means, strict=True)]
+            total += np.square(self._by_column(part, departures, engine)).sum(axis=(0, 1))
+        return np.sqrt(total / x.shape[0])
+
+    def _blend(self, x: Matrix, engine: Engine | None) -> Array:
+        return sum(each.blended(member.outputs, x, engine) for each in self.members)
+
+    def _by_column(self, x: np.ndarray, factors: list[np.ndarray], engine: Engine | None) -> Array:
+        """The gradient by each member's inputs, times their factors, summed for each column."""
+        total = np.zeros((x.shape[1], self.members[0].model.sizes[-1], len(x)))
+        for each, factor in zip(self.members, factors, strict=True):
+            terms = each.blended(member.gradients, x, engine) * factor[:, None, :]
+            np.add.at(total, transforms.sources(each.inputs), terms.T)
+        return total.T
+
+    def _pieces(self, x: Matrix) -> Iterator[np.ndarray]:
+        widest = max(x.shape[1], *(each.model.sizes[0] for each in self.members))
+        return pieces(x, _GRADIENTS_AT_ONCE // (widest * len(self.outputs)))
+
+
+def describe(model: Any) -> FittedModel:
+    """The fitted model of a `Network`, an estimator or a `bpxp.matlab` net."""
+    if isinstance(model, Network):
+        return _of_network(model)
+    found = model.describe() if hasattr(model, "predict") and hasattr(model, "describe") else model
+    if not isinstance(found, FittedModel):
+        raise TypeError(
+            "Expected a bpxp Network, MLPRegressor, MLPClassifier or bpxp.matlab model, not a "
+            f"{type(model).__name__}. The model is the first argument."
+        )
+    return found
+
+
+def _of_network(net: Network) -> FittedModel:
+    """It takes numbers as they are, and gives the mean of its networks that did not diverge."""
+    inputs, outputs = (np.arange(n) for n in (net.sizes[0], net.sizes[-1]))
+    shares, counted = np.zeros(net.n_networks), net.learner.members("mean")
+    shares[counted] = 1 / len(counted)
+    return FittedModel(
+        Schema.of_numbers([f"x{i + 1}" for i in inputs]),
+        (Member((Picked(inputs),), net.model, to_numpy(net.flat_weights).copy(), shares),),
+        Picked(outputs),
+        tuple(f"y{i + 1}" for i in outputs),
+        task_of(net.model, net.flat_targets),
+    )
