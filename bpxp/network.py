@@ -230,6 +230,7 @@ class Network:
         time_limit: float | None = None,
         stop: Sequence[StopRule] = (),
         keep_best: bool | None = None,
+        snapshots: Sequence[int] = (),
         callback: Callback | Sequence[Callback] | None = None,
         progress: bool | None = None,
         comm: Any = None,
@@ -255,6 +256,8 @@ class Network:
         stop : further rules, such as those of `bpxp.training.stopping`.
         keep_best : end with the weights of the lowest watched loss, rather than the last. By
             default, true if there is a validation set.
+        snapshots : epochs of this run whose weights to note in the history's `snapshots`. A network
+            that stopped sooner gives its last.
         callback : called with the network after each epoch; returns True to stop. Or a list.
             If it has a method `after_run`, that is called once the call's result is in place.
         progress : whether to show a bar. By default a run shows one on a terminal after 2 seconds.
@@ -302,6 +305,7 @@ class Network:
                 monitors,
                 rules,
                 keep_best,
+                [checks.whole("Each of snapshots", epoch) for epoch in snapshots],
                 time_limit,
                 partial(callbacks.after_epoch, self) if callbacks.any else None,
                 Progress(len(span), progress if ranks.rank == 0 else False),

@@ -91,6 +91,9 @@ def train(
     networks: Annotated[int | None, _training("How many networks to average.", min=1)] = None,
     seed: Annotated[int, _training("Fixes the weights and the folds.", min=0, max=2**32 - 1)] = 0,
     folds: Annotated[int | None, _training("Folds to test on; 1 holds out a fifth.", min=1)] = None,
+    group: Annotated[
+        Names, _training("Rows that are equal in these columns are tested together; or none.")
+    ] = None,
     time_order: Annotated[
         bool | None, _training("Test on later rows, having learnt from earlier.", "--time-order")
     ] = None,
@@ -100,6 +103,7 @@ def train(
     from bpxp.cli import training
 
     asked = {"target": target, "inputs": inputs, "ignore": ignore, "keep": keep, "task": task}
+    asked["group"] = group
     fitting = {"layers": layers, "solver": solver, "epochs": epochs, "networks": networks}
     testing = {"folds": folds, "time_order": time_order or None, "seed": seed}
     options = training.Options(asked, reading, fitting | {"backend": backend, "jit": jit}, testing)

@@ -125,7 +125,7 @@ def cautions(saved: Saved, x: pd.DataFrame, coverage: float | None = None) -> pd
         for j, name in enumerate(saved.answers):
             table |= {f"low_{name}": low[:, j], f"high_{name}": high[:, j]}
     if (model.schema.is_category | np.isfinite(model.schema.ranges[:, 0])).any():
-        beyond = model.schema.beyond(matrix)
+        beyond = model.beyond(matrix)
         table["outside_range"] = flag = beyond.any(axis=1)
         table["outside_input"] = np.where(flag, x.columns[beyond.argmax(axis=1)], None)
     return pd.DataFrame(table, x.index)

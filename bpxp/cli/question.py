@@ -9,6 +9,7 @@ import pandas as pd
 
 from bpxp.cli.console import count, listed, typed
 from bpxp.cli.files import find, require_sound
+from bpxp.cli.relations import relate
 
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
@@ -26,6 +27,7 @@ _TIME_NAME = re.compile(
     r"时间|天数|時間)"
 )
 _CLASS_NAME = re.compile(r"(?i)(^|[^a-z])(class|label|category|type|species)$|(类[别型]?|标签)$")
+_CAN_BE_KEPT = ("row numbers", "IDs", "remarks", "groups", "replicate numbers")
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Question:
     y: pd.DataFrame  # the answers, for the rows that have them
     targets: list[str]
     classify: bool
+    groups: np.ndarray | None  # a label for each row of y, if some belong together
     decisions: list[tuple[str, str, str]]  # the subject, what was decided, how to overrule it
 
 
@@ -44,6 +47,7 @@ def ask(
     ignore: Sequence[str] | None = None,
     keep: Sequence[str] | None = None,
     task: str | None = None,
+    group: Sequence[str] | None = None,
 ) -> Question:
     """Settle whatever the options leave open."""
     targets, chosen, ignored, kept = (find(frame, n) for n in (target, inputs, ignore, keep))
@@ -71,6 +75,12 @@ def ask(
     if all(name in reasons for name in others):  # then 1, 2, 3 is the x of a curve
         reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
     used = list(dict.fromkeys(chosen + [name for name in others if name not in reasons]))
+    related = relate(frame.loc[y.index, others], used, group)
+    unusable = {
+        n: why for n, why in related.unusable.items() if n in used and n not in chosen + kept
+    }
+    if len(unusable) < len(used):
+        reasons, used = reasons | unusable, [name for name in used if name not in unusable]
     if not used:
         raise ValueError(
             f"No column is left to predict {listed(targets)} from; name some with --inputs, or "
@@ -89,15 +99,17 @@ def ask(
         decisions.append(("Categories", listed(words), ""))
     for why in dict.fromkeys(reasons.values()):
         names = listed(name for name in reasons if reasons[name] == why)
+        decisions.append(("Left out", f"{names} ({why})", "--keep" * (why in _CAN_BE_KEPT)))
+    if related.reason:
         decisions.append(
-            ("Left out", f"{names} ({why})", "--keep" * (why in ("row numbers", "IDs", "remarks")))
+            ("Related", related.reason, "" if group else "--group COLUMN, --group none")
         )
     if gaps := int(frame[used].isna().any(axis=1).sum()):
         decisions.append(("Blanks", f"{count(gaps, 'row')} with a blank input, still used", ""))
     new = f", and {len(frame) - len(y):,} with a blank target to predict" * (len(y) < len(frame))
     decisions.append(("Rows", f"{len(y):,} to learn from{new}", ""))
     x = frame[used].astype(dict.fromkeys(words, "category"))  # even if they look like numbers
-    return Question(x, y, targets, classify, decisions)
+    return Question(x, y, targets, classify, related.groups, decisions)
 
 
 def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import itertools
 import re
 import sys
 import time
-from dataclasses import replace
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,15 +16,15 @@ from sklearn.datasets import load_digits
 import bpxp
 from bpxp import report
 from bpxp.backend import resolve
-from bpxp.cli import files, models, prediction
+from bpxp.cli import files, models, prediction, testing
 from bpxp.cli.console import count, say, typed
 from bpxp.cli.question import Question, ask
 from bpxp.estimators.settings import read_settings
-from bpxp.fitted.intervals import Intervals
+from bpxp.evaluation import structure
 from bpxp.formats.atomic import write_atomically
 from bpxp.formats.table import column_types, source_rows
 from bpxp.report import verdict
-from bpxp.report.assessment import Assessment, assess, plan_test
+from bpxp.report.assessment import Assessment
 
 RESULTS = (models.FILE_NAME, "report.html", "predictions.csv")
 _SLOW_ROWS = 10_000  # from here, a fit shows its epochs as well
@@ -36,13 +36,13 @@ class Options(NamedTuple):
     asked: dict[str, Any]
     reading: dict[str, Any]
     fitting: dict[str, Any]
-    testing: dict[str, Any]
+    splitting: dict[str, Any]
 
 
 def train(
     file: Path, target_file: Path | None, options: Options, out: Path | None, overwrite: bool
 ) -> None:
-    asked, reading, fitting, testing = options
+    asked, reading, fitting, splitting = options
     out = out or Path(f"{Path(file.name.removesuffix('.gz')).stem}-model")
     _check_folder(out, RESULTS, overwrite, [file, target_file])
     frame = files.read(file, target_file, asked.get("inputs"), asked.get("target"), reading)
@@ -50,36 +50,45 @@ def train(
     say("\n  ".join([f"Read {read} from {file}.", *frame.attrs["notes"]]) + "\n")
 
     question = ask(frame, **asked)
-    if testing.get("time_order"):  # any column may hold the dates
+    if splitting.get("time_order"):  # any column may hold the dates
         files.require_sound(frame, frame.columns.drop(files.find(frame, asked["ignore"])))
-    x, y = question.x.loc[question.y.index], question.y
-    test = plan_test(x, y, question.classify, frame.loc[y.index], **testing)
-    decisions = [*question.decisions, ("Test", test.method, "--folds, --time-order")]
+    test = testing.plan(question, frame.loc[question.y.index], **splitting)
+    x, y = test.x, test.y
+    decisions = [*question.decisions, ("Test", test.main.method, "--folds, --time-order")]
     for subject, decision, option in decisions:
         say(f"{subject:<11}{decision}" + f"  [{option}]" * bool(option))
     say()
 
-    estimator, numbers = _estimator(question, testing["seed"], **fitting), itertools.count(1)
+    estimator, numbers = _estimator(question, splitting["seed"], **fitting), itertools.count(1)
     out.mkdir(parents=True, exist_ok=True)
 
-    def fit(x: pd.DataFrame, y: Any) -> Any:
-        number, start = next(numbers), time.perf_counter()
-        model = clone(estimator).set_params(verbose=len(x) >= _SLOW_ROWS and sys.stderr.isatty())
-        model.fit(x, y).set_params(verbose=False)
-        seconds, total = time.perf_counter() - start, len(test.splits) + 1
-        say(f"Fit {number} of {total}, on {count(len(x), 'row')}: {seconds:.1f} s", aside=True)
-        return model
+    def fit(rows: np.ndarray) -> Any:
+        start = time.perf_counter()
+        model = clone(estimator).set_params(verbose=len(rows) >= _SLOW_ROWS and sys.stderr.isatty())
+        groups = None if question.groups is None else question.groups[rows]
+        with warnings.catch_warnings():  # the test uses them, even if the fit holds out nothing
+            warnings.filterwarnings("ignore", "groups has no effect")
+            answers = y.iloc[rows, 0] if question.classify else y.iloc[rows]
+            model.fit(
+                x.iloc[rows],
+                answers,
+                groups=groups if groups is not None and np.ptp(groups) else None,
+            )
+        seconds, fit = time.perf_counter() - start, f"Fit {next(numbers)} of {test.fits + 1}"
+        say(f"{fit}, on {count(len(rows), 'row')}: {seconds:.1f} s", aside=True)
+        return model.set_params(verbose=False)
 
-    found = assess(fit, x, y, question.classify, test)
-    model = fit(x, y.iloc[:, 0] if question.classify else y)
+    found = test.run(fit)
+    model = fit(np.arange(len(y)))
     if not question.classify:
-        model.model_ = replace(model.model_, intervals=Intervals(found.errors))
+        model.model_ = test.with_intervals(model.model_, found)
+    findings = _findings(model, x, y, found)
 
     sources = [path for path in (file, target_file) if path]
-    given = asked | reading | fitting | testing | {"out": f"{out.resolve().name}-again"}
+    given = asked | reading | fitting | splitting | {"out": f"{out.resolve().name}-again"}
     notes: dict[str, Any] = {
         "command": typed("bpxp", "train", *sources, options=given),
-        "scores": verdict.summary(found),
+        "scores": verdict.summary(findings),
         "columns": list(frame),
         "targets": question.targets,
         "answers": list(y),
@@ -89,12 +98,22 @@ def train(
     table, remarks = _predictions(models.Saved(model.describe(), notes), frame, question, found)
     facts = [("File", " ".join([f"{file.name}: {read}.", *frame.attrs["notes"]]))]
     facts += [(subject, decision) for subject, decision, _ in decisions]
-    page = report.render(model, x, y, found, file.name, facts, notes["command"])
+    page = report.render(model, x, y, findings, file.name, facts, notes["command"])
     write_atomically(out / "predictions.csv", files.as_csv(table))  # first: Excel may hold it
     write_atomically(out / "report.html", page.encode(errors="surrogateescape"))
     bpxp.save(model, out / models.FILE_NAME, metadata={"bpxp train": notes})
     say("\n".join(["", *(f"Wrote {out / name}" for name in RESULTS), *remarks]))
     say("\n".join(["", *notes["scores"]]))
+
+
+def _findings(model: Any, x: pd.DataFrame, y: pd.DataFrame, found: Assessment) -> verdict.Findings:
+    classify = found.classes is not None
+    copies = {name: structure.copies(x, target, classify) for name, target in y.items()}
+    if classify:
+        learnt = 1.0 * (y.to_numpy() == model.classes_), model.predict_proba(x)
+    else:
+        learnt = y.to_numpy(), model.predict(x).reshape(y.shape)
+    return verdict.Findings(found, model.describe(), learnt, copies)
 
 
 def _check_folder(out: Path, names: Any, overwrite: bool, sources: list[Path | None]) -> None:

@@ -56,6 +56,10 @@ class FittedAttributes(ModelMethods):
     def input_ranges_(self) -> np.ndarray:
         return self.describe().schema.ranges
 
+    def outside_range(self, X: Any) -> np.ndarray:
+        """Whether each row has a number, category or blank beyond those of the training rows."""
+        return self.describe().outside_range(self._matrix(X))
+
     @property
     def unused_columns_(self) -> tuple[str, ...]:
         used = self.input_ranges_[:, 0] < self.input_ranges_[:, 1]

@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,24 +18,39 @@ from bpxp.estimators import samples
 from bpxp.estimators.attributes import FittedAttributes
 from bpxp.estimators.candidates import Problem, candidates
 from bpxp.estimators.group import Builder, Group
-from bpxp.estimators.inputs import Summary, scale_for
+from bpxp.estimators.holding_out import holds_out, own_folds, read_cv, users_folds
 from bpxp.estimators.recipes import Recipe, for_partial_fit, shape_of
-from bpxp.estimators.selection import choose_folds, compete
+from bpxp.estimators.selection import compete
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Parameters, Settings, read_settings
 from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
-from bpxp.evaluation.splits import Rows, with_own_rows
+from bpxp.evaluation.rows import Rows, labels_of
+from bpxp.evaluation.splits import Split, with_own_rows
+from bpxp.evaluation.twins import Pooled, find_twins, keep_together, merge
 from bpxp.fitted import FittedModel, Schema, cells, member
+from bpxp.fitted.inputs import Summary, scale_for
 from bpxp.fitted.schema import Matrix
 from bpxp.fitted.transforms import Scaled, sources
-from bpxp.nn.losses import Loss
+from bpxp.nn.losses import Loss, Squared
 from bpxp.training.history import Stop
 
 Stage = Literal["first", "warm", "more"]
 _ROWS_OF_A_STREAM = 10_000  # that partial_fit sizes its network for, since more are to come
 
 
+class _Given(NamedTuple):
+    """The arguments of `fit`, checked."""
+
+    rows: Rows
+    positions: np.ndarray  # in X, which may also have rows of no weight
+    groups: np.ndarray | None
+    splits: list[Split] | None
+    validation: Rows | None
+
+
 class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
+    __metadata_request__fit: ClassVar = {"groups": True}  # so a search or a pipeline hands them on
+
     n_features_in_: int
     n_iter_: int
     t_: int  # rows seen
@@ -48,6 +63,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -55,52 +71,73 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         """Train on the rows of X. Rows in `X_val` take the place of those that it would hold out.
 
         A weight of 2 counts a row twice, and a weight of 0 leaves it out altogether.
+        Rows with the same name in `groups`, such as one patient's, are held out together. So are
+        rows with the same inputs.
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
-        settings, idle = read_settings(self, self._solvers(), X_val is not None)
+        cv = read_cv(self.cv, X, y, groups)
+        n_splits = len(cv) if isinstance(cv, list) else cv
+        settings, idle = read_settings(self, self._solvers(), X_val is not None, n_splits)
         if idle:
             warnings.warn(idle, stacklevel=2)
         warm = settings.warm_start and self.__sklearn_is_fitted__()
         new = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
-        data, summary = new._rows(X, y, sample_weight, "warm" if warm else "first")
+        data, kept = new._rows(X, y, sample_weight, "warm" if warm else "first")
         own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
-        new._fit(data, summary, own, settings)
+        if groups is not None:
+            groups = labels_of(samples.groups(groups, len(y))[kept])
+        new._fit(_Given(data, kept, groups, cv if isinstance(cv, list) else None, own), settings)
         self.__dict__ = new.__dict__
         return self
 
-    def _fit(
-        self, data: Rows, summary: Summary | None, own: Rows | None, settings: Settings
-    ) -> None:
-        problem, seed, rows = self._problem(data, summary, settings), self._seed(), len(data.t)
-        if summary:
-            recipes, before = candidates(problem), 0
-        else:
-            recipes, before = [_continuing(g, problem) for g in self.groups_], len(self.history)
-            self._widen_ranges(data.x)
-        folds = choose_folds(data, problem, recipes[0], seed)
-        if folds and data.weight is not None and "alpha" not in settings.overrides:
-            data = data._replace(weight=data.weight / data.weight.mean())  # as evidence, n rows
+    def _fit(self, given: _Given, settings: Settings) -> None:
+        seed, rows, own = self._seed(), len(given.rows.t), given.validation
+        warm = self.__sklearn_is_fitted__()
+        before = len(self.history) if warm else 0
+        self._widen_ranges(given.rows.x)
+        pooled = Pooled.plain(given.rows)
+        summary, problem, recipes = self._plan(pooled.rows, settings)
+        folded, folds = holds_out(problem, recipes[0]), None
+        bayesian = recipes[0].solver == "bayesian_lm"
+        if folded or bayesian:
+            pooled = keep_together(given.rows, self._twins(given.rows), given.groups)
+        # To any other full-batch solver that the user chose, a repeated row is a weight of 2.
+        as_evidence = bayesian or (folded and problem.solver in STOCHASTIC)
+        if as_evidence and (pooled := self._merged(pooled)).rows is not given.rows:
+            summary, problem, recipes = self._plan(pooled.rows, settings)
+        if given.groups is not None and (own or not folded):
+            warnings.warn("groups has no effect, as none of X is held out.", stacklevel=3)
+        if given.splits:
+            folds = users_folds(given.splits, pooled, given.positions)
+        elif folded:
+            folds = own_folds(pooled, problem, recipes[0], seed)
+        data = pooled.rows
+        as_evidence &= bool(folds) and "alpha" not in settings.overrides
+        if as_evidence and given.rows.weight is not None:
+            data = data._replace(weight=data.weights / given.rows.weight.mean())  # as n rows
         if own:
-            data, folds = with_own_rows(data, own)
+            data, folds = with_own_rows(data, pooled.groups, own, self._twins(own))
         score = self._score_outputs if settings.early_stopping else None
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score)
 
-        held: Rows | None = None
         outputs: Any = None
         if summary and folds:
             build, only_best = self._builder(summary, data, True), settings.n_networks is not None
-            groups, outputs, held = compete(recipes, build, trainer, self.model_, seed, only_best)
+            groups, outputs = compete(recipes, build, trainer, self.model_, seed, only_best)
         elif summary:
             recipe = replace(recipes[0], smoothing=0.0)  # there are no rows to undo it by
-            groups = [trainer.fit(self._builder(summary, data, True)(recipe, seed), recipe)]
+            groups = [trainer.fit(self._builder(summary, data, True)(recipe, seed), recipe)[0]]
         else:
-            groups = [trainer.fit(*pair) for pair in zip(self.groups_, recipes, strict=True)]
+            groups = [trainer.fit(*pair)[0] for pair in zip(self.groups_, recipes, strict=True)]
         self._adopt([group.without_diverged() for group in groups])
-        if own and not summary:
-            held, outputs = own, sum(m.blended(member.outputs, own.x) for m in self.model_.members)
-        if held:
-            self._calibrate(held, outputs)
+        if own:
+            if warm:
+                outputs = sum(each.blended(member.outputs, own.x) for each in self.model_.members)
+            self._calibrate(own, outputs[: len(own.t)], self._twins(own), given.rows.x)
+        elif outputs is not None:
+            each = pooled.source
+            self._calibrate(given.rows, outputs[each], pooled.groups[each], given.rows.x)
         self.n_iter_ = len(self.history) - before
         self.t_, self.tally_ = self.t_ + self.n_iter_ * rows, None
         if any(g.cut_short and Stop.EPOCHS in g.history.stops for g in self.groups_):
@@ -111,6 +148,22 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
                 stacklevel=3,
             )
 
+    def _plan(self, data: Rows, settings: Settings) -> tuple[Summary | None, Problem, list[Recipe]]:
+        """The recipes to try; or, with no summary, those by which each present group goes on."""
+        if self.__sklearn_is_fitted__():
+            problem = self._problem(data, None, settings)
+            return None, problem, [_continuing(group, problem) for group in self.groups_]
+        summary = Summary(data.x, self.model_.schema, data.weight)
+        problem = self._problem(data, summary, settings)
+        return summary, problem, candidates(problem)
+
+    def _twins(self, data: Rows) -> np.ndarray:
+        return find_twins(data, self.model_.schema.is_category)
+
+    def _merged(self, pooled: Pooled) -> Pooled:
+        likelihood = (loss := self._loss()).link is not None
+        return merge(pooled, by_mean=likelihood or isinstance(loss, Squared), counts=likelihood)
+
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **declared: Any) -> Self:
         settings, idle = read_settings(self, STOCHASTIC)
         if self.__sklearn_is_fitted__():
@@ -119,11 +172,13 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         else:
             if settings.early_stopping:
                 idle += " early_stopping=True has no effect on partial_fit."
+            if self.cv is not None:
+                idle += " cv has no effect on partial_fit."
             if idle:
                 warnings.warn(idle.strip(), stacklevel=3)
             new = self._unfitted()
-            data, summary = new._rows(X, y, sample_weight, "first", **declared)
-            assert summary
+            data = new._rows(X, y, sample_weight, "first", **declared)[0]
+            summary = Summary(data.x, new.model_.schema, data.weight)
             alone = replace(settings, n_networks=settings.n_networks or 1)
             problem = replace(new._problem(data, summary, alone), rows=_ROWS_OF_A_STREAM)
             recipe = replace(candidates(problem)[0], steps=None)
@@ -200,12 +255,16 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
 
     def _rows(
         self, X: Any, y: Any, weight: Any, stage: Stage, **declared: Any
-    ) -> tuple[Rows, Summary | None]:
-        """Checked rows, without those of no weight. The "first" fix the columns and targets."""
+    ) -> tuple[Rows, np.ndarray]:
+        """Checked rows without those of no weight, and their positions in X.
+
+        The "first" fix the columns and targets.
+        """
         table = self._table(X, reset=stage == "first")
         names = list(getattr(y, "columns", [getattr(y, "name", None)]))
         y = samples.targets(y, table.shape)
         weight = None if weight is None else samples.weights(weight, len(y))
+        kept = np.arange(len(y))
         if weight is not None and not weight.all():
             kept = np.flatnonzero(weight)
             table, y, weight = getattr(table, "iloc", table)[kept], y[kept], weight[kept]
@@ -216,9 +275,9 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         x = sparse.csr_array(x) if self.sparse_ else dense(x)
         data = Rows(x, *self._encode(y, weight, stage))
         if data.weight is not None and not data.weight.all():  # from a class's weight
-            data = data.take(np.flatnonzero(data.weight))
+            data, kept = data.take(np.flatnonzero(data.weight)), kept[data.weights > 0]
         if stage != "first":
-            return data, None
+            return data, kept
         self._widen_ranges(x)
         schema = self.model_.schema
         empty = [
@@ -229,7 +288,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         if empty:
             message = "they are wholly blank, or text that never repeats"
             warnings.warn(f"The columns {empty} are unused: {message}.", stacklevel=3)
-        return data, Summary(x, schema, weight)
+        return data, kept
 
     def _widen_ranges(self, x: Matrix) -> None:
         self.model_ = replace(self.model_, schema=self.model_.schema.widened(x))
@@ -270,7 +329,10 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
     ) -> np.ndarray:
         return y
 
-    def _calibrate(self, held: Rows, outputs: Any) -> None:
+    @abstractmethod
+    def _calibrate(
+        self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
+    ) -> None:
         """Take note of the networks' outputs for rows that they did not train on."""
 
     def __sklearn_is_fitted__(self) -> bool:

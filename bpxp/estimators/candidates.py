@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.estimators.inputs import STEPS_APART
 from bpxp.estimators.recipes import USUAL_ALPHA, Recipe, obeying
 from bpxp.estimators.settings import STOCHASTIC, Settings
+from bpxp.fitted.inputs import STEPS_APART
 
 # Sizes of table, in rows.
 _EXACT = 12  # fewer cannot tell noise from signal, as in a truth table

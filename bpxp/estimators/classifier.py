@@ -1,6 +1,6 @@
 """The classifier: labels of any type, class weights, and several labels a row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from bpxp.backend import to_numpy
 from bpxp.estimators import samples
 from bpxp.estimators.base import BaseMLP, Stage
-from bpxp.evaluation.splits import Rows
+from bpxp.evaluation.rows import Rows
 from bpxp.fitted import FittedModel, Schema
 from bpxp.fitted.cells import cells_of
-from bpxp.fitted.transforms import Picked, to_probabilities
+from bpxp.fitted.schema import Matrix
+from bpxp.fitted.transforms import Picked, Rescaled, to_probabilities
 from bpxp.nn.losses import BinaryCrossEntropy, CrossEntropy, Loss
 from bpxp.nn.tasks import Classes, Labels
 
@@ -141,6 +142,23 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 f"{self.class_weight!r}."
             )
         return np.array([self.class_weight.get(label, 1.0) for label in known], float)[index]
+
+    def _calibrate(
+        self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
+    ) -> None:
+        """n groups cannot show more certainty than that: p <- (n p + 1 / classes) / (n + 1).
+
+        One network is left alone, so that its `coefs_` give its answers.
+        """
+        if self.n_networks_ == 1:
+            return
+        k, doubt = len(self.model_.outputs), 1 / (groups.max() + 2)
+        one_of_them = isinstance(self.model_.task, Classes)
+        plain = to_probabilities(k) if one_of_them else Picked(np.arange(k))
+        offset, scale = plain.value(np.zeros(k), np), plain.slope(np.zeros(k), np)
+        offset = (1 - doubt) * offset + doubt / (k if one_of_them else 2)
+        scaling = Rescaled(plain.columns, offset, (1 - doubt) * scale)
+        self.model_ = replace(self.model_, scaling=scaling)
 
     @staticmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:

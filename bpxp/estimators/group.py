@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bpxp.backend import resolve, to_numpy
-from bpxp.estimators.inputs import Summary
 from bpxp.estimators.recipes import Recipe
 from bpxp.fitted import Member
+from bpxp.fitted.inputs import Summary
 from bpxp.fitted.transforms import Transform, sources
 from bpxp.jit import Jit
 from bpxp.network import Network

@@ -117,7 +117,7 @@ def obeying(recipe: Recipe, settings: Settings) -> Recipe:
     """The recipe with the user's settings in place of its own."""
     overrides, stochastic = settings.overrides, recipe.solver in STOCHASTIC
     plateau = stochastic and settings.watches_for_plateau
-    new = replace(recipe, n_networks=settings.n_networks or recipe.n_networks)
+    new = replace(recipe, n_networks=settings.n_networks or settings.n_splits or recipe.n_networks)
     if "alpha" in overrides:
         new = replace(new, weight_decay=0.0)
     if "batch_size" not in overrides:
@@ -128,6 +128,8 @@ def obeying(recipe: Recipe, settings: Settings) -> Recipe:
         new = replace(new, tol=_USUAL_TOL, n_iter_no_change=_USUAL_PATIENCE, max_iter=_LONG_RUN)
     elif settings.early_stopping:
         new = replace(new, n_iter_no_change=_USUAL_PATIENCE, keep_best=True)
+    if settings.early_stopping is False:
+        new = replace(new, keep_best=False)
     new = replace(new, **overrides)
     if (most := settings.max_iter) is None:
         return new

@@ -10,12 +10,15 @@ from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
 from bpxp.common import checks
+from bpxp.estimators import samples
 from bpxp.estimators.base import BaseMLP, Stage
-from bpxp.estimators.inputs import moments, scale_for, winsorised
 from bpxp.estimators.settings import SOLVERS
-from bpxp.evaluation.splits import Rows
+from bpxp.evaluation.calibration import calibrated
+from bpxp.evaluation.rows import Rows
+from bpxp.evaluation.twins import with_twins
 from bpxp.fitted import FittedModel, Schema
-from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.inputs import moments, scale_for, winsorised
+from bpxp.fitted.schema import Matrix
 from bpxp.fitted.transforms import Rescaled
 from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Poisson, Quantile
 from bpxp.nn.tasks import Counts, Values
@@ -43,6 +46,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     solver : "adam", "sgd", "lbfgs", "lm" (Levenberg-Marquardt), "bayesian_lm", "scg" or "rprop".
     dropout : the share of hidden units that each sample leaves out.
     n_networks : how many networks to average.
+    cv : a number of folds, or any of scikit-learn's splitters. Each split trains its own networks.
     n_jobs : how many of joblib's workers to spread them over. The result is the same.
     backend, dtype : where to train, and in which precision, as for `Network`.
     jit : False runs the maths as plain array calls, as for `Network`.
@@ -66,24 +70,34 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """One more epoch on these rows. The first batch fixes the columns' categories."""
         return self._partial_fit(X, y, sample_weight)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The answers in the target's units: (rows,) for one target, and else (rows, targets)."""
-        return self._shaped(self._answers(X))
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The answers in the target's units: (rows,) for one target, and else (rows, targets).
+
+        With `return_std`, also the size of error to expect in each, noise included.
+        """
+        if not return_std:
+            return self._shaped(self._answers(X))
+        model = self.describe()
+        return tuple(map(self._shaped, model.with_deviation(self._matrix(X), self._engine)))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of intervals that hold this share of new rows' targets.
 
-        They are conformal: their width is a quantile of the errors on rows that the networks
-        did not train on (Lei et al. 2018). If those rows are too few to tell, it is infinite.
+        They are conformal: they rest on the errors on rows that the networks did not train on
+        (Lei et al. 2018), and are infinite if those are too few to tell. They follow noise that
+        varies, and widen away from the training rows.
         """
         model = self.describe()
         low, high = model.interval(self._matrix(X), coverage, self._engine)
         return self._shaped(low), self._shaped(high)
 
-    def calibrate(self, X: Any, y: Any) -> Self:
+    def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Base `predict_interval` on these rows, which must not have been trained on."""
-        outputs = self._scaled(self._answers(X))
-        self._calibrate(self._rows(X, y, None, "more")[0], outputs)
+        outputs, data = self._scaled(self._answers(X)), self._rows(X, y, None, "more")[0]
+        related = self._twins(data)
+        if groups is not None:
+            related = with_twins(samples.groups(groups, len(related)), related)
+        self._calibrate(data, outputs, related, None)
         return self
 
     @property
@@ -157,10 +171,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(f"The Poisson loss needs counts, but y goes down to {y.min():g}.")
         return self._scaled(y), weight
 
-    def _calibrate(self, held: Rows, outputs: np.ndarray) -> None:
-        residuals = (held.t - outputs) * self.model_.scaling.tables["scale"]
-        intervals = Intervals(residuals[~np.isnan(residuals).any(axis=1)])
-        self.model_ = replace(self.model_, intervals=intervals)
+    def _calibrate(
+        self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
+    ) -> None:
+        both = self._unscaled(outputs), self._unscaled(tested.t)
+        self.model_ = calibrated(self.model_, tested.x, *both, groups, learnt_from, self._engine)
 
     @staticmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:

@@ -8,6 +8,8 @@ from sklearn.utils import check_array
 
 from bpxp.backend import to_numpy
 from bpxp.data.arrays import dense
+from bpxp.evaluation.rows import labels_of
+from bpxp.fitted.cells import cells_of
 from bpxp.fitted.schema import as_table
 
 _DENSE_COLUMNS, _DENSE_CELLS = 256, 1 << 21  # a sparse matrix up to both is treated as dense
@@ -50,3 +52,18 @@ def weights(weight: Any, rows: int) -> np.ndarray:
     if not weight.any():
         raise ValueError("The weight of every row is zero. At least one must be positive.")
     return np.full(rows, weight)
+
+
+def groups(given: Any, rows: int) -> np.ndarray:
+    """Labels from names of any kind, one for each row. A row with a blank is a group of its own."""
+    names = np.asarray(as_table(given))
+    if names.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"groups has shape {names.shape}; it needs ({rows},): a name for each row."
+        )
+    numbers: dict[Any, int] = {}
+    cells = enumerate(cells_of(names.ravel().astype(object)).tolist())
+    labels = labels_of([i if name is None else numbers.setdefault(name, i) for i, name in cells])
+    if not labels.any():
+        raise ValueError("Every row is in one group, so none can be held out. Leave groups out.")
+    return labels

@@ -34,7 +34,7 @@ _INTERVALS = {
 _WHOLE = ("batch_size", "max_iter", "max_fun", "n_networks", "n_iter_no_change")
 _SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
 _CHOICES = {"solver": SOLVERS, "learning_rate": tuple(_SCHEDULES_FOR)}
-_ELSEWHERE = ("loss", "class_weight", "random_state", "verbose", "n_jobs", "backend", "jit")
+_ELSEWHERE = ("loss", "class_weight", "random_state", "verbose", "n_jobs", "backend", "jit", "cv")
 
 # scikit-learn's defaults. There, passing one is the same as leaving it out, and so it is here
 # while the rule has a say: the tuning until both solver and layers are named, the run until either.
@@ -75,6 +75,7 @@ class Parameters:
     max_fun: int | str = "auto"
     dropout: float | str = "auto"
     n_networks: int | str = "auto"
+    cv: Any = None
     n_jobs: int | None = None
     backend: Any = "numpy"
     dtype: str = "auto"
@@ -93,6 +94,7 @@ class Settings:
     early_stopping: bool | None
     validation_fraction: float | None
     warm_start: bool
+    n_splits: int | None  # of `cv`
     overrides: Mapping[str, Any]  # the rest, each to replace a recipe's field of the same name
 
     @property
@@ -103,7 +105,10 @@ class Settings:
 
 
 def read_settings(
-    parameters: Parameters, possible: tuple[str, ...] = SOLVERS, own_validation: bool = False
+    parameters: Parameters,
+    possible: tuple[str, ...] = SOLVERS,
+    own_validation: bool = False,
+    n_splits: int | None = None,
 ) -> tuple[Settings, str]:
     """The settings, and a warning about any that cannot apply."""
     values = _checked(parameters)
@@ -116,6 +121,8 @@ def read_settings(
         idle["validation_fraction"] = "early_stopping=False"
     if values.get("dropout") and values.get("hidden_layer_sizes") == ():
         idle["dropout"] = "no hidden layer"
+    if n_splits:
+        idle |= _check_beside_cv(values, own_validation, n_splits)
     notes = [f"{name}={values.pop(name)!r} has no effect with {why}" for name, why in idle.items()]
     if own_validation and values.pop("validation_fraction", None):
         notes.append("validation_fraction has no effect with X_val")
@@ -127,14 +134,26 @@ def read_settings(
         solvers,
         values.pop("solver", None) is not None,
         layers,
-        values.pop("n_networks", 1 if layers is not None or warm_start else None),
+        values.pop(
+            "n_networks", 1 if (layers is not None or warm_start) and not n_splits else None
+        ),
         values.pop("max_iter", None),
         False if fraction == 0 else early_stopping,
         fraction,
         warm_start,
+        n_splits,
         MappingProxyType(values),
     )
     return settings, "; ".join(notes) + ". Leave it out." if notes else ""
+
+
+def _check_beside_cv(values: dict[str, Any], own_validation: bool, n_splits: int) -> dict[str, str]:
+    """The settings that `cv` makes idle. One that contradicts it is an error."""
+    if own_validation:
+        raise ValueError("cv and X_val each say which rows to hold out. Give only one of them.")
+    if values.get("n_networks", n_splits) < n_splits:
+        raise ValueError(f"cv makes {n_splits} splits, so n_networks must be at least that.")
+    return {"validation_fraction": "cv"} if "validation_fraction" in values else {}
 
 
 def _checked(parameters: Parameters) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.estimators.inputs import moments
+from bpxp.fitted.inputs import moments
 
 _ROWS_TO_SCALE_BY = 100
 

@@ -13,7 +13,8 @@ from bpxp.data.dataset import Dataset, pick
 from bpxp.estimators.group import Group
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.settings import STOCHASTIC
-from bpxp.evaluation.splits import Folds, Rows
+from bpxp.evaluation.rows import Rows
+from bpxp.evaluation.splits import Folds
 from bpxp.fitted import transforms
 from bpxp.fitted.member import Inputs, on_backend
 from bpxp.fitted.schema import Matrix
@@ -24,6 +25,9 @@ from bpxp.training.stopping import Threshold
 _SLOWING, _LEAST_RATE = 5, 1e-6  # of scikit-learn's adaptive rate
 _LEAST_PATIENCE = 15  # epochs
 _ABSURD_LOSS = 1e4  # for each output, where the targets are of size 1
+# Choosing an epoch flatters a few rows held out, so they are judged at so many epochs. With this
+# many groups in a fold, it flatters their error by about 1%.
+_SNAPSHOTS, _TOO_MANY_TO_FLATTER = 14, 200
 # The inputs worked out at once: a cache's worth, or a launch's.
 _CPU_CELLS, _GPU_CELLS = 1 << 15, 1 << 23
 
@@ -38,8 +42,11 @@ class Trainer:
     verbose: bool = False
     score: Callable[[np.ndarray, Rows], float] | None = None  # to note on held rows each epoch
 
-    def fit(self, group: Group, recipe: Recipe) -> Group:
-        """Several networks start and end without an optimiser's state, however they are spread."""
+    def fit(self, group: Group, recipe: Recipe) -> tuple[Group, np.ndarray | None]:
+        """The trained group; and perhaps its earlier weights, as (networks, epochs, weights).
+
+        Several networks start and end without an optimiser's state, however they are spread.
+        """
         network, k = group.network, group.network.n_networks
         apart = recipe.learning_rate == "adaptive"  # each network lowers its own rate
         parts = np.array_split(np.arange(k), k if apart else min(k, effective_n_jobs(self.n_jobs)))
@@ -48,7 +55,7 @@ class Trainer:
             delayed(self._train)(subset, group.inputs, recipe, part)
             for subset, part in zip(subsets, parts, strict=True)
         )
-        networks, histories = zip(*runs, strict=True)
+        networks, histories, earlier = zip(*runs, strict=True)
         group.history.append(run := History.joined(histories))
         if len(parts) > 1 and run.stop is Stop.DIVERGED:  # a worker's own warning may not arrive
             warnings.warn(str(Stop.DIVERGED), RuntimeWarning, 5)
@@ -58,7 +65,15 @@ class Trainer:
             print(f"Iteration {len(run)}, loss = {loss:.4g}; {networks_of}. {run.stop}")
         network = networks[0] if k == 1 else Network.joined(networks)
         choices = recipe.choices() | {"activation": group.choices["activation"]}  # as it was spelt
-        return replace(group, network=network, choices=choices, cut_short=recipe.cut_short)
+        group = replace(group, network=network, choices=choices, cut_short=recipe.cut_short)
+        return group, None if earlier[0] is None else np.concatenate(earlier)
+
+    def targets(self, recipe: Recipe) -> np.ndarray:
+        """With any label smoothing."""
+        _, t, weight = self.data
+        if not recipe.smoothing:
+            return t
+        return t + recipe.smoothing * (np.average(t, axis=0, weights=weight) - t)
 
     def one_epoch(self, group: Group, recipe: Recipe) -> None:
         """Train in this process, and keep the optimiser's state."""
@@ -82,17 +97,16 @@ class Trainer:
 
     def _train(
         self, network: Network, inputs: Inputs, recipe: Recipe, which: np.ndarray
-    ) -> tuple[Network, History]:
+    ) -> tuple[Network, History, np.ndarray | None]:
         """Train the networks of these numbers. Each keeps its best epoch on its rows held out."""
-        x, t, weight = self.data
-        if recipe.smoothing:
-            t = t + recipe.smoothing * (np.average(t, axis=0, weights=weight) - t)
-        data = Rows(encoded(x, inputs, network.backend), t, weight)
+        t = self.targets(recipe)
+        data = Rows(encoded(self.data.x, inputs, network.backend), t, self.data.weight)
         training, validation = self._datasets(data, which)
         rows = len(training) if training.rows is None else training.rows.shape[1]
         epochs = min(recipe.max_iter, recipe.max_fun or np.inf)
         stochastic = recipe.solver in STOCHASTIC
-        keep_best = self.folds is not None and (recipe.keep_best or not self.folds.stride)
+        keep_best = self.folds is not None and (recipe.keep_best or self.folds.given)
+        snapshots = self._snapshots(int(epochs)) if keep_best else []
         patience = recipe.n_iter_no_change
         if patience is None:  # give up on a planned run only long after its best epoch
             several = keep_best and recipe.n_networks > 1
@@ -114,10 +128,13 @@ class Trainer:
                 min_delta=recipe.tol if patience < epochs else 0.0,
                 stop=[Threshold("loss", Stop.DIVERGED, high=absurd)] if stochastic else [],
                 keep_best=keep_best,
+                snapshots=snapshots,
                 callback=self._scorer(data, which, scores),
                 progress=self.verbose,
             )
             whole.append(run)
+            noted = list(run.snapshots.values())
+            run.snapshots = {}
             levelled = run.stop is Stop.NO_IMPROVEMENT and recipe.learning_rate == "adaptive"
             if not (levelled and len(whole) < epochs and recipe.learning_rate_init > _LEAST_RATE):
                 break
@@ -125,23 +142,41 @@ class Trainer:
         if scores:
             stopped = np.isnan(whole.tables["loss"]) if len(whole) else True
             whole.record("validation_score", np.where(stopped, np.nan, scores[: len(whole)]))
-        return network, whole
+        with network.backend.active():
+            earlier = to_numpy(network.backend.xp.stack(noted, axis=1)) if noted else None
+        return network, whole, earlier
+
+    def _snapshots(self, epochs: int) -> list[int]:
+        assert self.folds is not None
+        groups = len(np.unique(self.folds.groups[self.folds.splits[0].held]))
+        spaced = np.unique(np.geomspace(1, epochs, _SNAPSHOTS).round()).astype(int).tolist()
+        return spaced if groups < _TOO_MANY_TO_FLATTER else []
 
     def _datasets(self, data: Rows, which: np.ndarray) -> tuple[Dataset, Dataset | None]:
         if self.folds is None:
             return Dataset(*data), None
-        training, validation = (
-            Dataset(*data, rows=rows) if self.folds.stride else Dataset(*_take(data, rows[0]))
-            for rows in self.folds.rows(which)
-        )
-        return training, validation
+        if self.folds.given or sparse.issparse(data.x):
+            learn, held = self.folds.splits[-1]
+            return Dataset(*_take(data, learn)), Dataset(*_take(data, held))
+        n, sides = len(data.t), list(zip(*self.folds.splits, strict=True))
+        sizes = [max(map(len, side)) for side in sides]
+        if any(len(rows) < size for side, size in zip(sides, sizes, strict=True) for rows in side):
+            # Networks that train together need as many rows each. One of no weight fills them up.
+            data = _take(data, np.append(np.arange(n), 0))._replace(
+                weight=np.append(data.weights, 0)
+            )
+        padded = [
+            [np.pad(rows, (0, size - len(rows)), constant_values=n) for rows in side]
+            for side, size in zip(zip(*self.folds.of(which), strict=True), sizes, strict=True)
+        ]
+        return Dataset(*data, rows=np.array(padded[0])), Dataset(*data, rows=np.array(padded[1]))
 
     def _scorer(
         self, data: Rows, which: np.ndarray, scores: list[list[float]]
     ) -> Callable[[Network], None] | None:
         if not (self.folds and (score := self.score)):
             return None
-        held = [_take(data, rows) for rows in self.folds.rows(which)[1]]
+        held = [_take(data, split.held) for split in self.folds.of(which)]
 
         def note(network: Network) -> None:
             outputs = (network.subset([i]).outputs(rows.x) for i, rows in enumerate(held))

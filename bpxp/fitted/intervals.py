@@ -1,19 +1,67 @@
 """Prediction intervals, from a model's errors on rows that it did not learn from."""
 
-import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
+from bpxp.fitted import member
+from bpxp.fitted.extent import Extent
+from bpxp.fitted.inputs import root_mean_square
+from bpxp.fitted.member import Member
+from bpxp.fitted.schema import Schema
+
 COVERAGE = 0.9  # by default
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Intervals:
-    residuals: np.ndarray  # (rows, outputs), in real units
+    """Conformal intervals on errors divided by their local size (Lei et al. 2018, section 5.2).
 
-    def half_width(self, coverage: float) -> np.ndarray:
-        """Conformal: a quantile of the errors' sizes (Lei et al. 2018), or infinite if too few."""
-        sizes = np.sort(abs(self.residuals), axis=0)
-        sizes = np.vstack([sizes, np.full(sizes.shape[1], np.inf)])
-        return sizes[math.ceil(round(coverage * len(sizes), 9)) - 1]
+    With the residuals alone, they have one width everywhere.
+    """
+
+    residuals: np.ndarray  # (rows, outputs), in real units
+    scores: np.ndarray | None = None  # (some rows, outputs): each residual over its local size
+    weights: np.ndarray | None = None  # what each score adds to the evidence: 1 if it has no twin
+    noise: Member | None = None  # from the columns and then the answers, to the log of that size
+    extent: Extent | None = None
+
+    def half_width(
+        self, x: np.ndarray, answers: np.ndarray, schema: Schema, coverage: float
+    ) -> np.ndarray:
+        """(rows, outputs). It is infinite if the scores are too few to tell."""
+        size, added = self._local(x, answers, schema)
+        normal = NormalDist().inv_cdf((1 + coverage) / 2)
+        return np.hypot(self._quantile(coverage) * size, normal * added)
+
+    def deviation(self, x: np.ndarray, answers: np.ndarray, schema: Schema) -> np.ndarray:
+        """The root mean square of the error to expect, (rows, outputs)."""
+        size, added = self._local(x, answers, schema)
+        return np.hypot(root_mean_square(self._sizes, self.weights) * size, added)
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        return abs(self.residuals if self.scores is None else self.scores)
+
+    def _quantile(self, coverage: float) -> np.ndarray:
+        """Of the scores and of one more that is infinite, which stands for the new row's."""
+        sizes = np.vstack([self._sizes, np.full(self.residuals.shape[1], np.inf)])
+        weights = np.ones(len(sizes)) if self.weights is None else np.append(self.weights, 1)
+        order = np.argsort(sizes, axis=0, kind="stable")
+        enough = weights[order].cumsum(axis=0) >= coverage * weights.sum() - _ROUNDING
+        outputs = np.arange(sizes.shape[1])
+        return sizes[order[enough.argmax(axis=0), outputs], outputs]
+
+    def _local(
+        self, x: np.ndarray, answers: np.ndarray, schema: Schema
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The size of the noise at each row, and the deviation that its distance adds."""
+        size, added = np.ones(answers.shape), np.zeros(answers.shape)
+        if self.noise:
+            size = np.exp(self.noise.blended(member.outputs, np.hstack([x, answers])))
+        if self.extent:
+            with np.errstate(over="ignore"):
+                added = self.extent.deviation(x, schema)
+        return size, added

@@ -1,7 +1,8 @@
 """The fitted model. Prediction, explanation, exports and the model file use nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from bpxp.fitted import member, transforms
 from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.member import Member
 from bpxp.fitted.schema import Column, Matrix, Schema, pieces
-from bpxp.fitted.transforms import Picked, Transform
+from bpxp.fitted.transforms import Indicators, Picked, Transform
 from bpxp.jit import Engine
 from bpxp.network import Network
 from bpxp.nn.tasks import Classes, Task, Values, task_of
 
-_GRADIENTS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,45 @@ class FittedModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends, each (rows, outputs), that hold this share of true values."""
         coverage = checks.number("coverage", coverage, "(0, 1)")
-        if self.intervals is None or not isinstance(self.task, Values):
+        y, half = self._with_widths(partial(Intervals.half_width, coverage=coverage), x, engine)
+        least = self.task.least if isinstance(self.task, Values) else -np.inf
+        return np.maximum(y - half, least), y + half
+
+    def with_deviation(
+        self, x: Matrix, engine: Engine | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The answers, and the root mean square of the error to expect in each."""
+        return self._with_widths(Intervals.deviation, x, engine)
+
+    def _with_widths(
+        self, width: Callable[..., np.ndarray], x: Matrix, engine: Engine | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.intervals is None:
             raise ValueError(
-                "Intervals need rows that the networks did not train on. Fit with "
-                "early_stopping=True or with X_val and y_val, or call calibrate(X, y) on new rows."
+                "Intervals need rows that the networks did not train on. Fit 8 or more distinct "
+                "rows with early_stopping=True, or give X_val and y_val, or call calibrate(X, y) "
+                "on new rows."
             )
-        y, half = self.answers(x, engine), self.intervals.half_width(coverage)
-        return np.maximum(y - half, self.task.least), y + half
+        y, step = self.answers(x, engine), max(1, _CELLS_AT_ONCE // x.shape[1])
+        runs = zip(pieces(x, step), pieces(y, step), strict=True)
+        return y, np.vstack([width(self.intervals, *run, self.schema) for run in runs])
+
+    def beyond(self, x: np.ndarray) -> np.ndarray:
+        """How far each cell is outside its training range, as a share of that range.
+
+        It is infinite for a category that was not seen, and for a blank in a column that had none.
+        """
+        schema = self.schema
+        never_blank = schema.is_category | ~np.isnan(schema.ranges[:, 0])
+        for each in self.members[0].inputs:
+            if isinstance(each, Indicators):
+                never_blank[each.columns[each.category < 0]] = False
+        return np.where(np.isnan(x) & never_blank, np.inf, schema.beyond(x))
+
+    def outside_range(self, x: Matrix) -> np.ndarray:
+        """Whether each row has a cell that is `beyond` the training rows."""
+        runs = pieces(x, _CELLS_AT_ONCE // x.shape[1])
+        return np.hstack([self.beyond(run).any(axis=1) for run in runs])
 
     def gradients(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
         """Each answer's derivative by each column, (rows, outputs, columns); 0 for a category."""
@@ -82,9 +115,14 @@ class FittedModel:
         return np.concatenate(results)
 
     def relevance(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
-        """How far each column moves the networks' outputs on these rows, as a root mean square.
+        """Each column's `influence` on all the outputs together."""
+        return np.linalg.norm(self.influence(x, engine), axis=0)
 
-        To first order, an input moves them by its gradient times its departure from its mean.
+    def influence(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
+        """How far each column moves each of the networks' outputs on these rows, as an RMS.
+
+        The shape is (outputs, columns). To first order, an input moves them by its gradient
+        times its departure from its mean.
         """
 
         def inputs(part: np.ndarray) -> list[np.ndarray]:
@@ -92,10 +130,10 @@ class FittedModel:
 
         sums = [[z.sum(axis=0) for z in inputs(part)] for part in self._pieces(x)]
         means = [sum(parts) / x.shape[0] for parts in zip(*sums, strict=True)]
-        total = np.zeros(x.shape[1])
+        total = np.zeros((self.members[0].model.sizes[-1], x.shape[1]))
         for part in self._pieces(x):
             departures = [z - mean for z, mean in zip(inputs(part), means, strict=True)]
-            total += np.square(self._by_column(part, departures, engine)).sum(axis=(0, 1))
+            total += np.square(self._by_column(part, departures, engine)).sum(axis=0)
         return np.sqrt(total / x.shape[0])
 
     def _blend(self, x: Matrix, engine: Engine | None) -> Array:
@@ -111,7 +149,7 @@ class FittedModel:
 
     def _pieces(self, x: Matrix) -> Iterator[np.ndarray]:
         widest = max(x.shape[1], *(each.model.sizes[0] for each in self.members))
-        return pieces(x, _GRADIENTS_AT_ONCE // (widest * len(self.outputs)))
+        return pieces(x, _CELLS_AT_ONCE // (widest * len(self.outputs)))
 
 
 def describe(model: Any) -> FittedModel:

@@ -45,12 +45,13 @@ def render(
     model: Any,
     x: pd.DataFrame,
     y: pd.DataFrame,
-    found: Assessment,
+    findings: verdict.Findings,
     source: str,
     facts: Sequence[tuple[str, str]],
     command: str,
 ) -> str:
-    """The page for an estimator that was fitted to x and y, and tested as `found` says."""
+    """The page for an estimator that was fitted to x and y, and tested as `findings` says."""
+    found = findings.tested
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -60,14 +61,14 @@ def render(
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         results = [
             (each, list(_results(found, j)) if j < _MOST_PLOTTED else [])
-            for j, each in enumerate(verdict.verdicts(found))
+            for j, each in enumerate(verdict.verdicts(findings))
         ]
         lessons = list(_lessons(model, x, y))
     return environment.get_template("page.html").render(
         results=results,
         lessons=lessons,
         found=found,
-        cautions=verdict.cautions(found),
+        cautions=verdict.cautions(findings),
         model=model,
         source=source,
         facts=facts,

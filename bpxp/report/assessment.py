@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,8 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-MOST_TO_FOLD = 2000  # rows; a fifth of more than this is a fair test by itself
-
-
-class Trial(NamedTuple):
-    """How a model is put to the test."""
-
-    splits: list[tuple[np.ndarray, np.ndarray]]  # positions to learn from, and to predict
-    method: str
-    caution: str = ""
+from bpxp.evaluation.splits import Split
+from bpxp.evaluation.trial import Trial
 
 
 @dataclass
@@ -34,86 +27,24 @@ class Assessment:
     linear: np.ndarray
     classes: np.ndarray | None
     method: str
-    caution: str = ""
+    splits: list[Split]
+    groups: np.ndarray  # a label for each row tested
+    later: "Assessment | None" = None  # the same for later rows, if these are a series
 
     @property
-    def errors(self) -> np.ndarray:
-        return self.actual.to_numpy() - self.outputs
+    def rows(self) -> np.ndarray:
+        """The positions of those tested."""
+        return np.concatenate([held for _, held in self.splits])
 
-
-def plan_test(
-    x: pd.DataFrame,
-    y: pd.DataFrame,
-    classify: bool,
-    whole: pd.DataFrame,
-    seed: int,
-    folds: int | None = None,
-    time_order: bool | None = None,
-) -> Trial:
-    """Split the rows. `whole` has all their columns, of which the first dates give the time."""
-    dates = whole.select_dtypes("datetime").iloc[:, :1]
-    if time_order and dates.isna().any(axis=None):
-        raise ValueError(f"--time-order needs a date in every row of {dates.columns[0]!r}.")
-    if dates.size and dates.iloc[:, 0].nunique() < 2:
-        dates = dates.iloc[:, :0]
-    # The rows of a group stay on one side of every split. In time order, groups count the time.
-    if not time_order:
-        group = _repeats(x, y)
-    else:
-        group = pd.factorize(dates.iloc[:, 0], sort=True)[0] if dates.size else np.arange(len(x))
-    n, caution = group.max() + 1, ""
-    most = n // 2 if time_order else n
-    if folds and folds > most:
-        raise ValueError(f"These rows make at most {most} folds; give a lower --folds.")
-    k = folds or (min(5, most) if len(x) <= MOST_TO_FOLD else 1)
-    labels = pd.factorize(y.iloc[:, 0], sort=True)[0] if classify else np.zeros(len(y), int)
-
-    if time_order:
-        order = np.argsort(group, kind="stable")
-        edges = np.linspace(n - (n // 2 if k > 1 else max(n // 5, 1)), n, k + 1).astype(int)
-        edges = np.searchsorted(group[order], edges)
-        splits = [(order[: edges[i]], order[edges[i] : edges[i + 1]]) for i in range(k)]
-        by = f"by {dates.columns[0]}" if dates.size else "in the file's order"
-        method = f"the last {'half' if k > 1 else 'fifth'} {by}, predicted from earlier rows"
-    else:  # deal the shuffled rows out, class by class
-        first, fold = np.unique(group, return_index=True)[1], np.empty(n, int)
-        order = np.lexsort((np.random.default_rng(seed).random(n), labels[first]))
-        fold[order] = np.arange(n) % (k if k > 1 else 5)
-        splits = [
-            (np.flatnonzero(fold[group] != i), np.flatnonzero(fold[group] == i)) for i in range(k)
-        ]
-        method = f"{k}-fold cross-validation" if k > 1 else "a random fifth of the rows, held out"
-        method += ", with repeats of a row kept together" * int(n < len(x))
-        if dates.size:
-            caution = (
-                f"The test mixes earlier and later values of {dates.columns[0]}, so it says "
-                "nothing of forecasts. For those, give --time-order."
-            )
-    if classify and any(np.ptp(labels[learn]) == 0 for learn, _ in splits):
-        rare = y.iloc[:, 0].value_counts().index[-1]
-        remedy = "leave out --time-order" if time_order else f"add rows of the class “{rare}”"
-        raise ValueError(f"The test would leave only one class to learn from; {remedy}.")
-    return Trial(splits, method, caution)
-
-
-def _repeats(x: pd.DataFrame, y: pd.DataFrame) -> np.ndarray:
-    """One number for each row and its repeats, which would give its answer away."""
-    measured = x.select_dtypes("float")
-    if ((measured.nunique() > 10) & (measured % 1 > 0).any()).any():
-        rows = x  # the same measurements again: a replicate, whatever its target
-    else:
-        rows = pd.concat([x, y], axis=1, ignore_index=True)
-        if (rows.nunique() <= 10).all():  # among a few levels, rows are equal by chance
-            return np.arange(len(x))
-    return pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
+    @property
+    def targets(self) -> np.ndarray:
+        """What the outputs would be if they were right."""
+        actual = self.actual.to_numpy()
+        return actual if self.classes is None else 1.0 * (actual == self.classes)
 
 
 def assess(
-    fit: Callable[[pd.DataFrame, Any], Any],
-    x: pd.DataFrame,
-    y: pd.DataFrame,
-    classify: bool,
-    trial: Trial,
+    fit: Callable[[np.ndarray], Any], x: pd.DataFrame, y: pd.DataFrame, classify: bool, trial: Trial
 ) -> Assessment:
     """Fit afresh for each split, so that a tested row has no say in scaling or in any choice."""
     classes = np.unique(y) if classify else None
@@ -129,13 +60,12 @@ def assess(
 
     ours, linear = [], []
     for learn, held in trial.splits:
-        ours.append(outputs(fit(x.iloc[learn], answers.iloc[learn]), x.iloc[held]))
+        ours.append(outputs(fit(learn), x.iloc[held]))
         line = _linear(plain.iloc[learn], answers.iloc[learn], classify)
         linear.append(outputs(line, plain.iloc[held]))
-    tested = y.iloc[np.concatenate([held for _, held in trial.splits])]
-    return Assessment(
-        tested, np.vstack(ours), np.vstack(linear), classes, trial.method, trial.caution
-    )
+    rows = np.concatenate([held for _, held in trial.splits])
+    both = np.vstack(ours), np.vstack(linear)
+    return Assessment(y.iloc[rows], *both, classes, trial.method, trial.splits, trial.groups[rows])
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:

@@ -1,15 +1,20 @@
 """An assessment in figures and in plain words."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
 from sklearn.metrics import log_loss, r2_score, recall_score
 
+from bpxp.evaluation.rows import labels_of, means
+from bpxp.fitted import FittedModel
 from bpxp.fitted.intervals import COVERAGE
 from bpxp.report.assessment import Assessment
 
 _FEW_ROWS = 50
+_POOR_FIT = 0.25  # of the error of a plain guess, that is removed on the training rows
+_WORSE = 1.25  # times another mean squared error, to count as more than luck
 
 
 @dataclass
@@ -18,8 +23,19 @@ class Verdict:
 
     target: str
     headline: str
-    sentences: list[str]
-    scores: list[tuple[str, str, str, str]]  # a measure, the network's, the linear one's, meaning
+    sentences: list[str]  # that any reader must see
+    details: list[str]
+    scores: list[tuple[str, str, str, str]]  # a measure, the model's, the linear one's, meaning
+
+
+@dataclass
+class Findings:
+    """All that a verdict rests on."""
+
+    tested: Assessment
+    model: FittedModel  # that was then fitted to all the rows
+    learnt: tuple[np.ndarray, np.ndarray]  # those rows' targets as outputs, and its own for them
+    copies: dict[str, list[str]]  # for each target, the inputs that are the same thing
 
 
 def figure(value: float) -> str:
@@ -27,46 +43,86 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}"
 
 
-def verdicts(found: Assessment) -> list[Verdict]:
-    if found.classes is not None:
-        return [_classes(found, found.classes)]
-    return [_values(found, j) for j in range(found.actual.shape[1])]
+def verdicts(findings: Findings) -> list[Verdict]:
+    if (classes := findings.tested.classes) is not None:
+        return [_classes(findings, classes)]
+    return [_values(findings, j) for j in range(findings.tested.actual.shape[1])]
 
 
-def cautions(found: Assessment) -> list[str]:
-    n = len(found.actual)
-    few = f"Only {n} rows could be tested, so these figures are rough." * (n < _FEW_ROWS)
-    return [caution for caution in (few, found.caution) if caution]
+def cautions(findings: Findings) -> list[str]:
+    rows, groups = len(findings.tested.actual), len(np.unique(findings.tested.groups))
+    few = f"{groups} rows" if groups == rows else f"{groups} groups of rows"
+    said = [f"Only {few} could be tested, so these figures are rough."] * (groups < _FEW_ROWS)
+    for target, names in findings.copies.items():
+        said += [
+            f"The input {name} merely copies {target}, so the test proves nothing. Unless it is "
+            "known before the target is, leave it out with --ignore."
+            for name in names
+        ]
+    return said
 
 
-def summary(found: Assessment) -> list[str]:
+def summary(findings: Findings) -> list[str]:
     """The verdicts as lines of text."""
-    lines = [f"Tested on {len(found.actual):,} unseen rows: {found.method}.", *cautions(found)]
-    for verdict in verdicts(found):
-        lines += ["", f"{verdict.target}: {verdict.headline}", verdict.sentences[0]]
-        table = [("", "Network", "Linear model", ""), *verdict.scores]
-        lines += [f"  {measure:<18}{ours:>10}{linear:>15}" for measure, ours, linear, _ in table]
+    found = findings.tested
+    lines = [f"Tested on {len(found.actual):,} unseen rows: {found.method}.", *cautions(findings)]
+    for verdict in verdicts(findings):
+        lines += ["", f"{verdict.target}: {verdict.headline}", *verdict.sentences]
+        table = [("", "This model", "Linear model", ""), *verdict.scores]
+        lines += [f"  {measure:<20}{ours:>10}{linear:>15}" for measure, ours, linear, _ in table]
     return lines
 
 
-def _lead(ours: np.ndarray, theirs: np.ndarray, trifle: float = 0.0) -> int:
+def _lead(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray, trifle: float = 0.0) -> int:
     """1 if our mean loss is lower, by over 2% and by a paired t-test; -1 if higher; else 0."""
-    gain = theirs.astype(float) - ours
+    gain = means((theirs.astype(float) - ours)[:, None], labels_of(groups))
     free = len(gain) - 1
     clear = free and abs(gain.mean()) > stats.t.ppf(0.975, free) * gain.std() / np.sqrt(free)
     matters = abs(gain.mean()) > max(0.02 * theirs.mean(), trifle)
     return int(np.sign(gain.mean())) if clear and matters else 0
 
 
-def _compared(lead: int, theirs: str) -> str:
-    return {
+def _winner(model: FittedModel, lead: int, theirs: str) -> str:
+    """What the model is, and how it compares with the plain linear one."""
+    networks = sum(len(member.shares) for member in model.members if member.model.hidden)
+    if not networks:
+        return "The model that won is linear: no network did clearly better."
+    name = "one network" if networks == 1 else f"a mean of {networks} networks"
+    name += " and a linear model" * (not all(member.model.hidden for member in model.members))
+    compared = {
         1: f"It does better than a linear model, {theirs}.",
         0: f"These rows show no clear difference from a linear model, {theirs}.",
         -1: f"A linear model, {theirs}, does better here: prefer it.",
-    }[lead]
+    }
+    return f"The model is {name}. {compared[lead]}"
 
 
-def _values(found: Assessment, j: int) -> Verdict:
+def _in_time(method: str, result: str) -> str:
+    return (
+        f"The rows follow one another in time, and that figure is for filling in between known "
+        f"rows. For forecasts, go by later rows: {method}, {result}."
+    )
+
+
+def _unfit(findings: Findings, outputs: Any) -> list[str]:
+    """A warning, if the model does badly on the very rows that it learnt from."""
+    t, y = (each[:, outputs] for each in findings.learnt)
+    error, found = np.square(t - y).mean(), findings.tested
+    share = 1 - error / (t.var(axis=0).mean() or 1)
+    linear = np.square(found.targets - found.linear)[:, outputs].mean()
+    if share >= _POOR_FIT and error <= _WORSE * linear + 0.01 * t.var(axis=0).mean():
+        return []
+    cause = "The inputs may not determine the target"
+    if error > linear:
+        cause = "Its training may have been too short, or the inputs may not determine the target"
+    return [
+        f"It cannot fit even its own training rows: it explains {max(share, 0):.0%} of their "
+        f"variation. {cause}."
+    ]
+
+
+def _values(findings: Findings, j: int) -> Verdict:
+    found = findings.tested
     actual = found.actual.iloc[:, j].to_numpy()
     both = found.outputs[:, j], found.linear[:, j]
     misses = [abs(actual - predicted) for predicted in both]
@@ -79,9 +135,9 @@ def _values(found: Assessment, j: int) -> Verdict:
         headline = f"The model has a typical error of {rmse[0]}."
     elif r2[0] <= 0:
         headline = f"The model is no better than the average, with a typical error of {rmse[0]}."
-    lead = _lead(misses[0] ** 2, misses[1] ** 2, trifle=1e-10 * actual.var())
-    sentences = [
-        _compared(lead, f"whose typical error is {rmse[1]}"),
+    lead = _lead(misses[0] ** 2, misses[1] ** 2, found.groups, trifle=1e-10 * actual.var())
+    sentences = [_winner(findings.model, lead, f"whose typical error is {rmse[1]}")]
+    details = [
         f"Of the predictions, {COVERAGE:.0%} are within "
         f"{figure(np.quantile(misses[0], COVERAGE, method='higher'))} of the actual values, "
         f"which run from {figure(actual.min())} to {figure(actual.max())}.",
@@ -91,10 +147,17 @@ def _values(found: Assessment, j: int) -> Verdict:
         ("MAE", mae[0], mae[1], "The mean size of the errors"),
         ("R²", f"{r2[0]:.4f}", f"{r2[1]:.4f}", "1 is perfect; 0 is as good as the average"),
     ]
-    return Verdict(found.actual.columns[j], headline, sentences, scores)
+    if later := found.later:
+        errors = (later.targets[:, j] - each[:, j] for each in (later.outputs, later.linear))
+        ours, linear = (figure(np.sqrt(np.mean(error**2))) for error in errors)
+        sentences.insert(0, _in_time(later.method, f"the typical error is {ours}"))
+        scores.append(("RMSE, later rows", ours, linear, "The typical error of a forecast"))
+    sentences += _unfit(findings, [j])
+    return Verdict(found.actual.columns[j], headline, sentences, details, scores)
 
 
-def _classes(found: Assessment, classes: np.ndarray) -> Verdict:
+def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
+    found = findings.tested
     actual = np.searchsorted(classes, found.actual.iloc[:, 0].to_numpy())
     both, present = (found.outputs, found.linear), np.unique(actual)
     wrong = [p.argmax(axis=1) != actual for p in both]
@@ -108,16 +171,27 @@ def _classes(found: Assessment, classes: np.ndarray) -> Verdict:
     headline = f"The model picks the right class for {accuracy[0]} of unseen rows."
     if wrong[0].mean() >= guess.mean():
         headline = f"{headline[:-1]}, no better than guessing."
-    sentences = [
-        _compared(_lead(*wrong), f"which gets {accuracy[1]} right"),
+    lead = _lead(wrong[0], wrong[1], found.groups)
+    sentences = [_winner(findings.model, lead, f"which gets {accuracy[1]} right")]
+    details = [
         f"Always answering “{classes[commonest]}” would get {1 - guess.mean():.1%} right.",
     ]
     if wrong[0].any():
         label, share = classes[present[hardest]], recalls[0][hardest]
-        sentences.append(f"The hardest class is “{label}”: {share:.0%} of its rows are found.")
+        details.append(f"The hardest class is “{label}”: {share:.0%} of its rows are found.")
     scores = [
         ("Accuracy", accuracy[0], accuracy[1], "The share of rows given the right class"),
         ("Balanced accuracy", balanced[0], balanced[1], "The same, with all classes counted alike"),
         ("Log loss", loss[0], loss[1], "How good the probabilities are; lower is better"),
     ]
-    return Verdict(found.actual.columns[0], headline, sentences, scores)
+    if later := found.later:
+        right = (
+            p.argmax(axis=1) == later.targets.argmax(axis=1) for p in (later.outputs, later.linear)
+        )
+        ours, linear = (f"{each.mean():.1%}" for each in right)
+        sentences.insert(0, _in_time(later.method, f"it gets {ours} right"))
+        scores.append(
+            ("Accuracy, later rows", ours, linear, "The share of forecasts that are right")
+        )
+    sentences += _unfit(findings, slice(None))
+    return Verdict(found.actual.columns[0], headline, sentences, details, scores)

@@ -37,6 +37,7 @@ class History:
     initial : those of the curves' values that are known before the first epoch.
     stops : each network's `Stop`, or None while it trains.
     best_epochs : for each network, how many epochs lay behind the weights that it kept.
+    snapshots : by epoch, the flat weights that `train` was asked to note. They are not saved.
     """
 
     def __init__(self, n_networks: int) -> None:
@@ -44,6 +45,7 @@ class History:
         self.initial: dict[str, np.ndarray] = {}
         self.stops: list[Stop | None] = [None] * n_networks
         self.best_epochs = np.zeros(n_networks, int)
+        self.snapshots: dict[int, Any] = {}
         self._tables: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """The one loop: epochs, validation, the best weights, stopping, progress and history."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Loop:
     monitors: Mapping[str, Objective]  # by the name of their curve
     rules: Sequence[StopRule]  # of two that are met together, the later gives the reason
     keep_best: bool
+    snapshots: Collection[int]
     time_limit: float | None
     callback: Callable[[], bool] | None
     progress: Progress
@@ -72,7 +73,8 @@ class Loop:
         self._regroup()
         # Each epoch's weights are kept if they will be needed, or if waiting costs more. If not,
         # and a network turns out to stop midway, the stretch is run again only as far as that.
-        singly = bool(self.monitors or self.keep_best or (self.rules and self.engine.queues))
+        needed = self.monitors or self.keep_best or self.snapshots
+        singly = bool(needed or (self.rules and self.engine.queues))
         until = 0
         while self.active.size and learner.epoch < self.run.last:
             if self._out_of_time():
@@ -188,6 +190,9 @@ class Loop:
                 latest = self._put(latest, stretch.ends[end], verdict.epochs == end)
             history.extend(epochs, curves)
             learner.w, learner.state, learner.epoch = *latest, self.run.first + history.epochs
+            for end in (e - before for e in self.snapshots if before < e <= history.epochs):
+                weights = self._put(learner.w, stretch.ends[end][0], verdict.epochs >= end)
+                history.snapshots[before + end] = weights
             if self.keep_best:
                 self._keep_best(stretch, curves[self.watched], before)
             else:
@@ -200,10 +205,8 @@ class Loop:
             ends = (1 + (losses == lowest).argmax(axis=0)) * better
             for end in set(ends.tolist()) - {0}:
                 self.run.best_w = self._put(self.run.best_w, stretch.ends[end][0], ends == end)
-            self.best[better], self.history.best_epochs[better] = (
-                lowest[better],
-                before + ends[better],
-            )
+            self.best[better] = lowest[better]
+            self.history.best_epochs[better] = before + ends[better]
 
     def _stop(self, verdict: Verdict) -> None:
         self.states = verdict.states
@@ -231,6 +234,7 @@ class Loop:
         history.epochs = learner.epoch - run.first  # in case Ctrl-C came between the two
         history.best_epochs = np.minimum(history.best_epochs, history.epochs)
         history.stops, learner.run = [stop or reason for stop in history.stops], None
+        history.snapshots = {e: history.snapshots.get(e, learner.w) for e in self.snapshots}
         spent = np.array([stop in (Stop.STALLED, Stop.DIVERGED) for stop in history.stops])
         if self.keep_best and np.isfinite(self.best).any():
             if learner.local:

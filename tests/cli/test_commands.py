@@ -6,12 +6,10 @@ import html
 import io
 import os
 import re
-import shlex
 import subprocess
 import sys
 import warnings
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -25,28 +23,6 @@ from bpxp.cli import main
 
 CHEAP = "--layers 6 --solver lbfgs --epochs 100 --folds 2"
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("BPXP_TRACEBACK", raising=False)
-
-
-@pytest.fixture
-def run(capsys, monkeypatch):
-    def run(line, *paths, status=0, charts=False):
-        command, *words = shlex.split(line)
-        with monkeypatch.context() as patch:
-            if not charts:  # drawing takes most of a small run's time
-                patch.setattr(bpxp.report, "_lessons", lambda *_: ())
-                patch.setattr(bpxp.report, "_results", lambda *_: ())
-            code = main([command, *map(str, paths), *words])
-        said = capsys.readouterr()
-        assert code == status, said.err
-        return SimpleNamespace(out=said.out, err=said.err)
-
-    return run
 
 
 def trial(n=60):
@@ -93,8 +69,12 @@ def test_a_regression_from_start_to_end(run):
     again, model = pd.read_csv("again.csv"), bpxp.load("trial-model/model.bpxp")
     assert_allclose(again.predicted_yield, model.predict(frame[["site", "dose", "heat"]]))
     assert_allclose(again.high_yield[[3, 40]], table.high_yield[[3, 40]])
-    misses = np.sort(abs(unseen["yield"] - unseen.predicted_yield))
-    assert_allclose(again.high_yield - again.predicted_yield, misses[53])  # ceil(0.9 * 59)
+    assert_allclose(
+        np.sort(model.residuals_[:, 0]),
+        np.sort(unseen["yield"] - unseen.predicted_yield),
+        atol=1e-9,
+    )
+    assert_allclose(again.high_yield, model.predict_interval(frame[["site", "dose", "heat"]])[1])
 
     assert f"heat: {frame.heat.min():g} to {frame.heat.max():g}" in run("info trial-model").out
     run("export trial-model model.py")
@@ -151,7 +131,7 @@ def test_predict_matches_names_and_flags_rows_outside_the_range(run):
     table = pd.read_csv("out.csv")
     row = pd.DataFrame({"site": ["North"], "dose": 1, "heat": 50})
     assert_allclose(table.predicted_yield[0], bpxp.load("trial-model/model.bpxp").predict(row))
-    assert table.outside_range.tolist() == [False, True, True, False, False]
+    assert table.outside_range.tolist() == [False, True, True, True, True]
     assert table.outside_input[[1, 2]].tolist() == ["HEAT", "Site"]
     assert_allclose(table.predicted_yield[3], table.predicted_yield[4], rtol=1e-12)
 

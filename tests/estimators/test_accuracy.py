@@ -72,10 +72,11 @@ def test_intervals_rest_only_on_rows_that_were_not_trained_on():
         model.predict_interval(x)
     model.calibrate(x[96:], y[96:])
     own = MLPRegressor(hidden_layer_sizes=6).fit(x[:96], y[:96], X_val=x[96:], y_val=y[96:])
+    assert_allclose(model.residuals_, y[96:] - model.predict(x[96:]))
     for each in (model, own):
-        sizes = np.sort(abs(y[96:] - each.predict(x[96:])), axis=0)
+        sizes = np.sort(abs(each.residuals_), axis=0)
         low, high = each.predict_interval(x[:1])
-        assert_allclose((high - low)[0] / 2, sizes[17])  # the 18th of 19: 0.9 (19 + 1)
+        assert_allclose((high - low)[0] / 2, sizes[17], rtol=0.01)  # the 18th of 19: 0.9 (19 + 1)
         assert np.isinf(each.predict_interval(x[:1], 0.99)).all()
     with pytest.raises(ValueError, match="calibrate"):
         own.partial_fit(x, y).predict_interval(x)

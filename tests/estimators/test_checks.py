@@ -153,7 +153,7 @@ def test_a_setting_selects_its_solver(settings, solver):
     model = MLPRegressor(hidden_layer_sizes=(6,), **settings).fit(X, Y)
     assert (model.solver_, model.n_networks_, model.hidden_layer_sizes_) == (solver, 1, (6,))
     for name in settings.keys() - {"loss"}:
-        assert getattr(model.groups_[0].recipe, name) == settings[name]
+        assert model.choices_[0][name] == settings[name]
 
 
 @pytest.mark.parametrize(

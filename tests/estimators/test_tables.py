@@ -13,7 +13,7 @@ from scipy import sparse, special
 from sklearn.datasets import make_friedman1
 
 from bpxp import MLPClassifier, MLPRegressor
-from bpxp.estimators.inputs import moments
+from bpxp.fitted.inputs import moments
 from bpxp.fitted.transforms import Indicators, SoftClipped
 
 X, Y = make_friedman1(96, 5, noise=0.3, random_state=0)
@@ -112,9 +112,10 @@ def test_the_description_worked_by_hand_equals_the_answers(fitted, frame):
             for (layer,), f in zip(layers, member.model.activations, strict=True):
                 a = FUNCTIONS[f.name](a @ layer[:, 1:].T + layer[:, 0])
             total = total + share * a
-    if hasattr(fitted, "residuals_"):
-        total = description.scaling.offset + description.scaling.scale * total
-    assert_allclose(total, outputs(fitted, frame), rtol=1e-10, atol=1e-12)
+    scaling = description.scaling
+    found = scaling.offset + scaling.scale * total[:, scaling.columns]
+    answers = getattr(fitted, "predict_proba", fitted.predict)(frame)
+    assert_allclose(found, answers.reshape(found.shape), rtol=1e-10, atol=1e-12)
     assert any("soft steps" in choice["inputs"] for choice in fitted.choices_)
     labels = getattr(fitted, "classes_", None)
     assert description.classes == (None if labels is None else tuple(labels))
@@ -123,7 +124,10 @@ def test_the_description_worked_by_hand_equals_the_answers(fitted, frame):
 
 def test_an_ensemble_is_the_mean_of_its_members_worked_by_hand(fitted, frame):
     each = [by_hand(member, member.encode(frame)) for member in fitted.estimators_]
-    assert_allclose(np.tensordot(fitted.shares_, each, 1), outputs(fitted, frame), atol=1e-9)
+    mean = np.tensordot(fitted.shares_, each, 1)
+    if hasattr(fitted, "classes_"):  # with the doubt of one more row
+        mean = (len(frame) * mean + 1 / len(fitted.classes_)) / (len(frame) + 1)
+    assert_allclose(mean, outputs(fitted, frame), atol=1e-9)
     assert fitted.shares_.sum() == pytest.approx(1)
     with pytest.raises(AttributeError, match="estimators_"):
         _ = fitted.coefs_

@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from functools import partialmethod
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bpxp
+from bpxp import Network
 from bpxp.matlab import fitnet, newff, patternnet
-from bpxp.matlab.training import Run
 from bpxp.nn import propagation
 
 TRAINERS = [
@@ -166,15 +167,12 @@ def test_divergence_is_reported_and_the_best_net_kept(lr):
 
 
 def test_ctrl_c_keeps_the_best_net_so_far(monkeypatch):
-    after_epoch = Run._after_epoch
-
-    def press(run, network):
+    def press(network):
         if network.epoch == 4:
             raise KeyboardInterrupt
-        return after_epoch(run, network)
 
     expected = fitnet(3, epochs=4, jit=False).fit(X, T, SPLIT).getwb()
-    monkeypatch.setattr(Run, "_after_epoch", press)
+    monkeypatch.setattr(Network, "train", partialmethod(Network.train, callback=press))
     net = fitnet(3, jit=False)
     with pytest.raises(KeyboardInterrupt):
         net.fit(X, T, SPLIT)

@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.fitted import FittedModel
+from bpxp.fitted import Column, FittedModel, Member
+from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.transforms import Transform, sources
+
+_EXTENT_AXES = {
+    **{"influence": "mc", "drift": "mc", "centre": "c", "spread": "c"},
+    **{"gaps": "2gc", "axes": "ca", "reach": "2a", "unseen": "2c"},
+}
 
 
 def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str = "f") -> None:
@@ -20,15 +26,36 @@ def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str =
 
 def check_model(model: FittedModel) -> None:
     columns, outputs = len(model.columns), len(model.outputs)
+    if not all(isinstance(column, Column) for column in model.columns):
+        raise ValueError("its columns are not columns")
     expect("ranges", model.schema.ranges, "c2", {"c": columns, "2": 2})
     for member in model.members:
-        sizes = {"n": member.model.n_weights}
-        expect("weights", member.weights, "kn", sizes)
-        expect("shares", member.shares, "k", sizes)
-        _check_transforms(member.inputs, columns, member.model.sizes[0])
+        _check_member(member, columns)
         _check_transforms([model.scaling], member.model.sizes[-1], outputs)
     if model.intervals:
-        expect("residuals", model.intervals.residuals, "rm", {"m": outputs})
+        _check_intervals(model.intervals, columns, outputs)
+
+
+def _check_member(member: Member, columns: int) -> None:
+    sizes = {"n": member.model.n_weights}
+    expect("weights", member.weights, "kn", sizes)
+    expect("shares", member.shares, "k", sizes)
+    _check_transforms(member.inputs, columns, member.model.sizes[0])
+
+
+def _check_intervals(intervals: Intervals, columns: int, outputs: int) -> None:
+    sizes = {"c": columns, "m": outputs, "2": 2}
+    expect("residuals", intervals.residuals, "rm", sizes)
+    if intervals.scores is not None or intervals.weights is not None:
+        expect("scores", intervals.scores, "sm", sizes)
+        expect("scores' weights", intervals.weights, "s", sizes)
+    if intervals.noise:
+        _check_member(intervals.noise, columns + outputs)
+        if intervals.noise.model.sizes[-1] != outputs:
+            raise ValueError("its noise does not fit its outputs")
+    if intervals.extent:
+        for name, axes in _EXTENT_AXES.items():
+            expect(name, getattr(intervals.extent, name), axes, sizes)
 
 
 def _check_transforms(transforms: Sequence[Transform], given: int, entries: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bpxp.common import checks
 from bpxp.fitted import Column, FittedModel, Member, Schema
+from bpxp.fitted.extent import Extent
 from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.transforms import TRANSFORMS
 from bpxp.formats.model_file.container import ModelFileError
@@ -111,6 +112,7 @@ _RECORDS: dict[str, type] = {
     "column": Column,
     "member": Member,
     "intervals": Intervals,
+    "extent": Extent,
     **TRANSFORMS,
     "values": tasks.Values,
     "counts": tasks.Counts,

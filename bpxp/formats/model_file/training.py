@@ -3,7 +3,9 @@
 That part is plain dictionaries, whose keys are the format. The weights are not in it.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,12 @@ Place = dict[str, Any]  # backend, device and jit
 
 # Only these optimisers' states enter compiled code. The others' meet NumPy's own checks.
 _COMPILED = {"SGD": SGD(), "Adam": Adam()}
+_SPLITTERS = (
+    *("KFold", "GroupKFold", "StratifiedKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
+    *("ShuffleSplit", "GroupShuffleSplit", "StratifiedShuffleSplit", "PredefinedSplit"),
+    *("RepeatedKFold", "RepeatedStratifiedKFold", "LeaveOneGroupOut", "LeavePGroupsOut"),
+    *("LeaveOneOut", "LeavePOut"),
+)
 
 
 def of_network(net: Network) -> Parts:
@@ -93,6 +101,7 @@ def _check_state(state: Any, optimizer: str | None, w: np.ndarray) -> None:
 def of_estimator(estimator: Any) -> Parts:
     parameters = estimator.get_params(deep=False)
     del parameters["backend"], parameters["jit"]  # those are for load to say
+    parameters["cv"] = _of_splitter(parameters["cv"])
     if not estimator.__sklearn_is_fitted__():
         return {"parameters": parameters}
     groups = [
@@ -114,12 +123,38 @@ def of_estimator(estimator: Any) -> Parts:
     }
 
 
+def _of_splitter(cv: Any) -> Any:
+    """One of scikit-learn's splitters as its name and arguments. Splits are saved as they are."""
+    from sklearn import model_selection
+
+    if (name := type(cv).__name__) in _SPLITTERS and type(cv) is getattr(model_selection, name):
+        known = vars(cv) | getattr(cv, "cvargs", {})
+        return {"name": name, "arguments": {k: known[k] for k in signature(type(cv)).parameters}}
+    if hasattr(cv, "split") or isinstance(cv, Iterator):
+        raise TypeError(
+            f"A model file cannot hold cv={cv!r:.80}. The fit is done with it, so call "
+            "set_params(cv=None) first."
+        )
+    return cv
+
+
+def _to_splitter(cv: Any) -> Any:
+    from sklearn import model_selection
+
+    if not isinstance(cv, dict):
+        return cv
+    if cv["name"] not in _SPLITTERS:
+        raise ValueError("its cv is not a splitter")
+    return getattr(model_selection, cv["name"])(**cv["arguments"])
+
+
 def to_estimator(kind: str, model: FittedModel | None, parts: Parts, place: Place) -> Any:
     from bpxp.estimators.group import Group  # these bring in scikit-learn
     from bpxp.estimators.tally import Tally
 
     cls = {"MLPRegressor": bpxp.MLPRegressor, "MLPClassifier": bpxp.MLPClassifier}[kind]
-    estimator = cls(**parts["parameters"], backend=place["backend"], jit=place["jit"])
+    parameters = parts["parameters"] | {"cv": _to_splitter(parts["parameters"].get("cv"))}
+    estimator = cls(**parameters, backend=place["backend"], jit=place["jit"])
     if model is None:
         return estimator
     estimator.model_, estimator.groups_ = model, []

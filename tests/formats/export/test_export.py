@@ -21,8 +21,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bpxp
-from bpxp.fitted import Schema
+from bpxp.fitted import Column, Schema
 from bpxp.formats.export import SUFFIXES
+from bpxp.nn.tasks import Classes
 
 STRICT = "-std=c99 -pedantic -Wall -Wextra -Wshadow -Wdouble-promotion -Wconversion -Werror"
 
@@ -223,7 +224,10 @@ def test_categories_spelt_alike_are_refused(suffix, tmp_path):
     model = case_named("mixed_regressor").model
     columns = (*model.columns[:3], Column("code", "category", (3, "3")), model.columns[4])
     with pytest.raises(ValueError, match="'code' holds 3 both as text and not"):
-        bpxp.export(dataclasses.replace(model, columns=columns), tmp_path / f"m{suffix}")
+        bpxp.export(
+            dataclasses.replace(model, schema=dataclasses.replace(model.schema, columns=columns)),
+            tmp_path / f"m{suffix}",
+        )
 
 
 @pytest.mark.parametrize("name", ["first", "category", "layer1", "output"])
@@ -244,7 +248,9 @@ def test_a_c_files_name_collides_with_nothing_in_it(name, tmp_path):
 def test_any_names_stay_text(tmp_path_factory, names):
     folder, model = tmp_path_factory.mktemp("names"), case_named("mixed_binary").model
     columns = [dataclasses.replace(c, name=n) for c, n in zip(model.columns, names, strict=True)]
-    model = dataclasses.replace(model, columns=tuple(columns), classes=tuple(names[:2]))
+    schema = dataclasses.replace(model.schema, columns=tuple(columns))
+    task = Classes(np.array(names[:2], object))
+    model = dataclasses.replace(model, schema=schema, task=task, outputs=tuple(names[:2]))
     assert c_strings(compile_c(model, folder / "m.c"), "m_inputs", 5) == names
     for suffix in (".py", ".onnx", ".xlsx"):
         bpxp.export(model, folder / f"m{suffix}")
@@ -304,7 +310,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 def test_only_fitted_models_export(tmp_path):
     with pytest.raises(TypeError, match="not a DataFrame"):
         bpxp.export(pd.DataFrame(), tmp_path / "m.c")
-    with pytest.raises(TypeError, match=r"export\(model, path\)"):
+    with pytest.raises(TypeError, match=r"model is the first argument"):
         bpxp.export("m.c", bpxp.Network([1, 1]))
 
 

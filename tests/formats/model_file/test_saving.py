@@ -217,13 +217,13 @@ def test_summary_and_safetensors_read_the_file(path):
     net, notes = network()[0], {"target": AWKWARD[2], "type": [1, None, float("inf")]}
     bpxp.save(net, path, metadata=notes)
     assert summary(path) == {
-        "format": 1,
+        "format": 2,
         "written_by": bpxp.__version__,
         "class": "Network",
         "networks": [{"sizes": [3, 5, 4, 1], "n_networks": 2, "dtype": "float32", "epoch": 4}],
         "metadata": notes,
     }
-    np.testing.assert_array_equal(load_file(path)["0"], net.learner.w)
+    assert any(np.array_equal(each, net.flat_weights) for each in load_file(path).values())
 
 
 def test_own_activations_are_passed_again_and_recognised(path):

@@ -41,6 +41,17 @@ def moments(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, 
     return low + span * mean, span * np.sqrt(np.einsum("ij,ij,ij->j", shares, unit, unit) / total)
 
 
+def size_of(values: np.ndarray) -> np.ndarray:
+    """A unit for each column, in which its squares neither overflow nor vanish."""
+    largest = abs(values).max(axis=0, initial=0)
+    return np.where(largest > 0, largest, 1.0)
+
+
+def root_mean_square(values: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    unit = size_of(values)
+    return unit * np.sqrt(np.average((values / unit) ** 2, axis=0, weights=weight))
+
+
 def winsorised(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """The values, with those far beyond the bulk (6 deviations, if it is normal) brought nearer."""
     low, high = np.quantile(values, _BULK, axis=0, weights=weight, method="inverted_cdf")

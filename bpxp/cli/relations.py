@@ -1,0 +1,52 @@
+"""Which of a table's rows belong together: as `--group` says, or as the table shows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bpxp.cli.console import count, listed
+from bpxp.cli.files import find, match
+from bpxp.evaluation import rows, structure
+
+
+class Relations(NamedTuple):
+    groups: np.ndarray | None  # a label for each row
+    reason: str
+    unusable: dict[str, str]  # columns that only say which group or reading a row is, and why
+
+
+def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) -> Relations:
+    """For the rows to learn from. The table has all their columns that may be used, but targets."""
+    if group and [name.lower() for name in group] == ["none"] and not any(match(table, group)):
+        return Relations(None, "", {})
+    if group:
+        names = find(table, group)
+        groups = structure.labels(table[names])
+        if not groups.any():
+            raise ValueError(f"Every row has the same {listed(names)}; give another --group.")
+        labels = [n for n in names if table[n].dtype.kind == "O" or structure.is_id_name(n)]
+        return _found(groups, f"the same {listed(names)}", dict.fromkeys(labels, "groups"))
+
+    found, unusable = list[tuple[np.ndarray, str]](), {}
+    if counter := structure.replicate_counter(table[inputs]):
+        found.append((counter[1], f"readings that {counter[0]} numbers"))
+        unusable[counter[0]] = "replicate numbers"
+    if name := structure.repeating_id(table.drop(columns=list(unusable))):
+        found.append((structure.labels(table[[name]]), f"the same {name}"))
+        unusable[name] = "groups"
+    elif shared := structure.shared_measurements(table[[n for n in inputs if n not in unusable]]):
+        found.append((structure.labels(table[shared]), f"the same {listed(shared)}"))
+    if not found:
+        return Relations(None, "", {})
+    groups, reason = found[-1]
+    joined = rows.in_either(found[0][0], groups)
+    return _found(
+        joined if joined.max() + 1 >= structure.FEWEST_GROUPS else groups, reason, unusable
+    )
+
+
+def _found(groups: np.ndarray, reason: str, unusable: dict[str, str]) -> Relations:
+    size = count(int(groups.max()) + 1, "group")
+    return Relations(groups if groups.any() else None, f"{size} of rows with {reason}", unusable)

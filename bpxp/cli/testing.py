@@ -1,0 +1,106 @@
+"""The test that `bpxp train` puts a model to, and the intervals that follow from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bpxp.cli.question import Question
+from bpxp.evaluation import structure, trial
+from bpxp.evaluation.calibration import calibrated
+from bpxp.evaluation.structure import Order
+from bpxp.evaluation.trial import Trial
+from bpxp.fitted import FittedModel
+from bpxp.report.assessment import Assessment, assess
+
+Fit = Callable[[np.ndarray], Any]  # from the positions of some rows to an estimator of them
+
+
+@dataclass
+class Test:
+    x: pd.DataFrame
+    y: pd.DataFrame
+    classes: np.ndarray | None  # each row's, as a number
+    main: Trial
+    in_time: bool  # whether the main trial is of later rows
+    later: Trial | None = None  # if it is not, and the rows are known to be a series
+    time: str | None = None  # the column that shows it
+
+    @property
+    def fits(self) -> int:
+        """As far as is known."""
+        return len(self.main.splits) + (len(self.later.splits) if self.later else 0)
+
+    def run(self, fit: Fit) -> Assessment:
+        """The main trial; and one on later rows too, if the rows are or turn out to be a series."""
+        classify = self.classes is not None
+        found = assess(fit, self.x, self.y, classify, self.main)
+        if not (self.later or self.in_time) and _follow_on(found):
+            self.later = trial.ahead(_as_filed(self.y), self.main.groups, self.classes)
+        if self.later:
+            found.later = assess(fit, self.x, self.y, classify, self.later)
+        return found
+
+    def with_intervals(self, model: FittedModel, found: Assessment) -> FittedModel:
+        """From the test's errors. Where rows are a series, new ones are taken to come later."""
+        x, later, time = model.schema.read(self.x), found.later, self.time
+        if later and time not in self.x and (_squares(later) > _squares(found)).any():
+            found = later
+        actual = found.actual.to_numpy()
+        model = calibrated(model, x[found.rows], found.outputs, actual, found.groups, x)
+        if not (later and time in self.x and model.intervals and model.intervals.extent):
+            return model
+        # As in a random walk, the variance grows in step with the time since the last row known.
+        column, extent = self.x.columns.get_loc(time), model.intervals.extent
+        waits = [x[held, column] - np.nanmax(x[learn, column]) for learn, held in later.splits]
+        drift = np.zeros_like(extent.drift)
+        added = np.fmax(_squares(later) - _squares(found), 0)
+        drift[:, column] = np.sqrt(added / np.hstack(waits).mean())
+        return replace(
+            model, intervals=replace(model.intervals, extent=replace(extent, drift=drift))
+        )
+
+
+def plan(
+    question: Question,
+    whole: pd.DataFrame,
+    seed: int,
+    folds: int | None = None,
+    time_order: bool | None = None,
+) -> Test:
+    """`whole` has every column of the rows to learn from, since any may hold the time."""
+    x, y = question.x.loc[question.y.index], question.y
+    classes = pd.factorize(y.iloc[:, 0], sort=True)[0] if question.classify else None
+    t = y.to_numpy() if classes is None else np.eye(classes.max() + 1)[classes]
+    groups = trial.related_rows(x, t, question.groups)
+    order = structure.order_in_time(whole.drop(columns=question.targets))
+    if not time_order:
+        main = trial.at_random(
+            groups, np.zeros(len(y)) if classes is None else classes, folds, seed
+        )
+    elif order and order.time.min() < 0:
+        raise ValueError(f"--time-order needs a date in every row of {order.column!r}.")
+    else:
+        main = trial.in_time(order or _as_filed(y), groups, folds)
+    if classes is not None and any(np.ptp(classes[learn]) == 0 for learn, _ in main.splits):
+        rare = y.iloc[:, 0].value_counts().index[-1]
+        remedy = "leave out --time-order" if time_order else f"add rows of the class “{rare}”"
+        raise ValueError(f"The test would leave only one class to learn from; {remedy}.")
+    if order and not time_order and (later := trial.ahead(order, groups, classes)):
+        return Test(x, y, classes, main, False, later, order.column)
+    return Test(x, y, classes, main, bool(time_order))
+
+
+def _as_filed(rows: pd.DataFrame) -> Order:
+    return Order(np.arange(len(rows)), None)
+
+
+def _follow_on(found: Assessment) -> bool:
+    order, t = np.argsort(found.rows), found.targets
+    return structure.errors_follow_on((t - found.outputs)[order], t[order], found.groups[order])
+
+
+def _squares(found: Assessment) -> np.ndarray:
+    return np.square(found.targets - found.outputs).mean(axis=0)

@@ -1,0 +1,64 @@
+"""Give a model its intervals, from its errors on rows that it did not learn from."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from bpxp.evaluation import rows
+from bpxp.evaluation.noise import fit_noise
+from bpxp.fitted import FittedModel
+from bpxp.fitted.extent import Extent
+from bpxp.fitted.inputs import root_mean_square
+from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.schema import Matrix
+from bpxp.jit import Engine
+
+_MOST_SCORES, _FEWEST_SCORED_ROWS = 20_000, 2000  # which settle a quantile to a part in 100
+_GRADIENTS, _FEWEST_GRADIENT_ROWS = 128, 16  # rows times outputs, to measure influence by
+
+
+def calibrated(
+    model: FittedModel,
+    x: Matrix,
+    answers: np.ndarray,
+    actual: np.ndarray,
+    groups: np.ndarray,
+    learnt_from: Matrix | None = None,
+    engine: Engine | None = None,
+) -> FittedModel:
+    """The model with intervals. A row whose `answers` are NaN was not tested, and is left out.
+
+    Without the rows that it was `learnt_from`, it keeps its extent or else takes that of x.
+    """
+    tested = np.flatnonzero(~np.isnan(answers).any(axis=1))
+    residuals = (actual - answers)[tested]
+    if not len(tested):
+        return replace(model, intervals=Intervals(residuals))
+    most = max(_FEWEST_SCORED_ROWS, _MOST_SCORES // answers.shape[1])
+    some = np.sort(np.random.default_rng(0).permutation(len(tested))[:most])
+    errors, some = residuals[some], tested[some]
+    groups = rows.labels_of(groups[some])
+    weight = rows.worth(groups, _shared(errors, groups))
+    noise, scores = fit_noise(x[some], answers[some], errors, model.schema, groups, weight)
+
+    extent = model.intervals.extent if model.intervals and learnt_from is None else None
+    if extent is None and not sparse.issparse(x):
+        extent = _extent(model, x if learnt_from is None else learnt_from, errors, engine)
+    return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent))
+
+
+def _shared(errors: np.ndarray, groups: np.ndarray) -> float:
+    """The share of the errors' mean square that is common to a group."""
+    size = root_mean_square(errors)
+    own = rows.variance_within(errors / np.where(size > 0, size, 1), groups)
+    return float(np.clip(1 - own.mean(), 0, 1))
+
+
+def _extent(model: FittedModel, x: np.ndarray, errors: np.ndarray, engine: Engine | None) -> Extent:
+    most = max(_FEWEST_GRADIENT_ROWS, _GRADIENTS // errors.shape[1])
+    sample = x[np.random.default_rng(0).permutation(len(x))[:most]]
+    influence = model.influence(sample, engine) * model.scaling.tables["scale"][:, None]
+    # Any column may have an effect that the noise hid.
+    hidden = root_mean_square(errors) / np.sqrt(x.shape[1])
+    return Extent.of(x, model.schema, np.hypot(np.nan_to_num(influence), hidden[:, None]))
