@@ -15,7 +15,7 @@ FEWEST_ROWS = 5
 MOST_CLASSES = 1000
 _COUNTED = "row|run|sample|serial|case|patient|subject|specimen|participant|record|trial"
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|idx|uuid|code)|#|nummer|^(index|no\.?|nr\.?|column1|unnamed: 0)|"
+    r"(?i:(^|[^a-z])(id|idx|uuid|code)|#|nummer|^(index|stdorder|no\.?|nr\.?|column1|unnamed: 0)|"
     rf"(^|^file_)({_COUNTED})|({_COUNTED})[ _]?(no\.?|nr\.?|num|number|order))$"
     r"|[a-z](Id|ID)$|[编序组学番工样]号$"
 )

@@ -10,6 +10,8 @@ from bpxp.cli.console import count, listed
 from bpxp.cli.files import find, match
 from bpxp.evaluation import rows, structure
 
+_MANY_CATEGORIES = 6
+
 
 class Relations(NamedTuple):
     groups: np.ndarray | None  # a label for each row
@@ -19,6 +21,9 @@ class Relations(NamedTuple):
 
 def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) -> Relations:
     """For the rows to learn from. The table has all their columns that may be used, but targets."""
+    table = table.assign(
+        **{n: structure.filled_down(table[n]) for n in table if structure.is_id_name(n)}
+    )
     if group and [name.lower() for name in group] == ["none"] and not any(match(table, group)):
         return Relations(None, "", {})
     if group:
@@ -31,13 +36,14 @@ def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) 
 
     found, unusable = list[tuple[np.ndarray, str]](), {}
     if counter := structure.replicate_counter(table[inputs]):
-        found.append((counter[1], f"readings that {counter[0]} numbers"))
+        found.append((counter[1], f"all but {counter[0]} the same"))
         unusable[counter[0]] = "replicate numbers"
     if name := structure.repeating_id(table.drop(columns=list(unusable))):
         found.append((structure.labels(table[[name]]), f"the same {name}"))
         unusable[name] = "groups"
     elif shared := structure.shared_measurements(table[[n for n in inputs if n not in unusable]]):
         found.append((structure.labels(table[shared]), f"the same {listed(shared)}"))
+        unusable |= dict.fromkeys(structure.numbering(table[shared]), "groups")
     if not found:
         return Relations(None, "", {})
     groups, reason = found[-1]
@@ -45,6 +51,12 @@ def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) 
     return _found(
         joined if joined.max() + 1 >= structure.FEWEST_GROUPS else groups, reason, unusable
     )
+
+
+def familiar(x: pd.DataFrame) -> list[str]:
+    """Categories that may well be batches or people, of which new rows would have new ones."""
+    text = x.select_dtypes("category")
+    return [n for n in text if structure.is_id_name(n) or text[n].nunique() >= _MANY_CATEGORIES]
 
 
 def _found(groups: np.ndarray, reason: str, unusable: dict[str, str]) -> Relations:

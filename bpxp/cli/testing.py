@@ -49,7 +49,7 @@ class Test:
         if later and time not in self.x and (_squares(later) > _squares(found)).any():
             found = later
         actual = found.actual.to_numpy()
-        model = calibrated(model, x[found.rows], found.outputs, actual, found.groups, x)
+        model = calibrated(model, x[found.rows], found.outputs, actual, found.groups, learnt_from=x)
         if not (later and time in self.x and model.intervals and model.intervals.extent):
             return model
         # As in a random walk, the variance grows in step with the time since the last row known.

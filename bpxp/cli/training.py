@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 import bpxp
 from bpxp import report
 from bpxp.backend import resolve
-from bpxp.cli import files, models, prediction, testing
+from bpxp.cli import files, models, prediction, relations, testing
 from bpxp.cli.console import count, say, typed
 from bpxp.cli.question import Question, ask
 from bpxp.estimators.settings import read_settings
@@ -113,7 +113,7 @@ def _findings(model: Any, x: pd.DataFrame, y: pd.DataFrame, found: Assessment) -
         learnt = 1.0 * (y.to_numpy() == model.classes_), model.predict_proba(x)
     else:
         learnt = y.to_numpy(), model.predict(x).reshape(y.shape)
-    return verdict.Findings(found, model.describe(), learnt, copies)
+    return verdict.Findings(found, model.describe(), learnt, copies, relations.familiar(x))
 
 
 def _check_folder(out: Path, names: Any, overwrite: bool, sources: list[Path | None]) -> None:

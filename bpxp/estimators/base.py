@@ -4,7 +4,8 @@ import warnings
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,34 +19,23 @@ from bpxp.estimators import samples
 from bpxp.estimators.attributes import FittedAttributes
 from bpxp.estimators.candidates import Problem, candidates
 from bpxp.estimators.group import Builder, Group
-from bpxp.estimators.holding_out import holds_out, own_folds, read_cv, users_folds
+from bpxp.estimators.holding_out import read_cv
+from bpxp.estimators.planning import Choice, Given, plan
 from bpxp.estimators.recipes import Recipe, for_partial_fit, shape_of
 from bpxp.estimators.selection import compete
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Parameters, Settings, read_settings
 from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
 from bpxp.evaluation.rows import Rows, labels_of
-from bpxp.evaluation.splits import Split, with_own_rows
-from bpxp.evaluation.twins import Pooled, find_twins, keep_together, merge
 from bpxp.fitted import FittedModel, Schema, cells, member
 from bpxp.fitted.inputs import Summary, scale_for
 from bpxp.fitted.schema import Matrix
 from bpxp.fitted.transforms import Scaled, sources
-from bpxp.nn.losses import Loss, Squared
+from bpxp.nn.losses import Loss
 from bpxp.training.history import Stop
 
 Stage = Literal["first", "warm", "more"]
 _ROWS_OF_A_STREAM = 10_000  # that partial_fit sizes its network for, since more are to come
-
-
-class _Given(NamedTuple):
-    """The arguments of `fit`, checked."""
-
-    rows: Rows
-    positions: np.ndarray  # in X, which may also have rows of no weight
-    groups: np.ndarray | None
-    splits: list[Split] | None
-    validation: Rows | None
 
 
 class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
@@ -87,41 +77,24 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
         if groups is not None:
             groups = labels_of(samples.groups(groups, len(y))[kept])
-        new._fit(_Given(data, kept, groups, cv if isinstance(cv, list) else None, own), settings)
+        new._fit(Given(data, kept, groups, cv if isinstance(cv, list) else None, own), settings)
         self.__dict__ = new.__dict__
         return self
 
-    def _fit(self, given: _Given, settings: Settings) -> None:
+    def _fit(self, given: Given, settings: Settings) -> None:
         seed, rows, own = self._seed(), len(given.rows.t), given.validation
         warm = self.__sklearn_is_fitted__()
         before = len(self.history) if warm else 0
         self._widen_ranges(given.rows.x)
-        pooled = Pooled.plain(given.rows)
-        summary, problem, recipes = self._plan(pooled.rows, settings)
-        folded, folds = holds_out(problem, recipes[0]), None
-        bayesian = recipes[0].solver == "bayesian_lm"
-        if folded or bayesian:
-            pooled = keep_together(given.rows, self._twins(given.rows), given.groups)
-        # To any other full-batch solver that the user chose, a repeated row is a weight of 2.
-        as_evidence = bayesian or (folded and problem.solver in STOCHASTIC)
-        if as_evidence and (pooled := self._merged(pooled)).rows is not given.rows:
-            summary, problem, recipes = self._plan(pooled.rows, settings)
-        if given.groups is not None and (own or not folded):
-            warnings.warn("groups has no effect, as none of X is held out.", stacklevel=3)
-        if given.splits:
-            folds = users_folds(given.splits, pooled, given.positions)
-        elif folded:
-            folds = own_folds(pooled, problem, recipes[0], seed)
-        data = pooled.rows
-        as_evidence &= bool(folds) and "alpha" not in settings.overrides
-        if as_evidence and given.rows.weight is not None:
-            data = data._replace(weight=data.weights / given.rows.weight.mean())  # as n rows
-        if own:
-            data, folds = with_own_rows(data, pooled.groups, own, self._twins(own))
+        choose, is_category = partial(self._choose, settings), self.model_.schema.is_category
+        choice, data, folds, pooled, too_few = plan(given, choose, self._loss(), is_category, seed)
+        summary, recipes = choice.summary, choice.recipes
+        if warm and folds and folds.leave_rows_unused:  # the latest rows are the ones to go on with
+            folds = None
         score = self._score_outputs if settings.early_stopping else None
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score)
 
-        outputs: Any = None
+        outputs: Any = np.full(data.t.shape, np.nan) if too_few else None
         if summary and folds:
             build, only_best = self._builder(summary, data, True), settings.n_networks is not None
             groups, outputs = compete(recipes, build, trainer, self.model_, seed, only_best)
@@ -131,10 +104,11 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         else:
             groups = [trainer.fit(*pair)[0] for pair in zip(self.groups_, recipes, strict=True)]
         self._adopt([group.without_diverged() for group in groups])
-        if own:
+        if own and folds:
             if warm:
                 outputs = sum(each.blended(member.outputs, own.x) for each in self.model_.members)
-            self._calibrate(own, outputs[: len(own.t)], self._twins(own), given.rows.x)
+            first = slice(len(own.t))
+            self._calibrate(own, outputs[first], folds.groups[first], given.rows.x)
         elif outputs is not None:
             each = pooled.source
             self._calibrate(given.rows, outputs[each], pooled.groups[each], given.rows.x)
@@ -148,21 +122,13 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
                 stacklevel=3,
             )
 
-    def _plan(self, data: Rows, settings: Settings) -> tuple[Summary | None, Problem, list[Recipe]]:
-        """The recipes to try; or, with no summary, those by which each present group goes on."""
+    def _choose(self, settings: Settings, data: Rows) -> Choice:
         if self.__sklearn_is_fitted__():
             problem = self._problem(data, None, settings)
-            return None, problem, [_continuing(group, problem) for group in self.groups_]
+            return Choice(None, problem, [_continuing(group, problem) for group in self.groups_])
         summary = Summary(data.x, self.model_.schema, data.weight)
         problem = self._problem(data, summary, settings)
-        return summary, problem, candidates(problem)
-
-    def _twins(self, data: Rows) -> np.ndarray:
-        return find_twins(data, self.model_.schema.is_category)
-
-    def _merged(self, pooled: Pooled) -> Pooled:
-        likelihood = (loss := self._loss()).link is not None
-        return merge(pooled, by_mean=likelihood or isinstance(loss, Squared), counts=likelihood)
+        return Choice(summary, problem, candidates(problem))
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **declared: Any) -> Self:
         settings, idle = read_settings(self, STOCHASTIC)

@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from bpxp.backend import to_numpy
 from bpxp.estimators import samples
 from bpxp.estimators.base import BaseMLP, Stage
-from bpxp.evaluation.rows import Rows
+from bpxp.evaluation.calibration import evidence
+from bpxp.evaluation.rows import Rows, labels_of
 from bpxp.fitted import FittedModel, Schema
 from bpxp.fitted.cells import cells_of
 from bpxp.fitted.schema import Matrix
@@ -146,17 +147,21 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def _calibrate(
         self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
     ) -> None:
-        """n groups cannot show more certainty than that: p <- (n p + 1 / classes) / (n + 1).
+        """n rows cannot show more certainty than p <- (n p + the class's frequency) / (n + 1).
 
         One network is left alone, so that its `coefs_` give its answers.
         """
-        if self.n_networks_ == 1:
+        held = np.flatnonzero(~np.isnan(outputs).any(axis=1))
+        if self.n_networks_ == 1 or not len(held):
             return
-        k, doubt = len(self.model_.outputs), 1 / (groups.max() + 2)
-        one_of_them = isinstance(self.model_.task, Classes)
-        plain = to_probabilities(k) if one_of_them else Picked(np.arange(k))
+        tested, k = tested.take(held), len(self.model_.outputs)
+        doubt = 1 / (1 + evidence(tested.t - outputs[held], labels_of(groups[held]), None).sum())
+        plain = (
+            to_probabilities(k) if isinstance(self.model_.task, Classes) else Picked(np.arange(k))
+        )
+        usual = plain.value(np.average(tested.t, 0, tested.weights)[plain.columns], np)
         offset, scale = plain.value(np.zeros(k), np), plain.slope(np.zeros(k), np)
-        offset = (1 - doubt) * offset + doubt / (k if one_of_them else 2)
+        offset = (1 - doubt) * offset + doubt * usual
         scaling = Rescaled(plain.columns, offset, (1 - doubt) * scale)
         self.model_ = replace(self.model_, scaling=scaling)
 

@@ -11,11 +11,11 @@ from sklearn.model_selection import check_cv
 from bpxp.estimators.candidates import Problem
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.settings import STOCHASTIC
-from bpxp.evaluation.rows import firsts
+from bpxp.evaluation.rows import equal_rows, firsts
 from bpxp.evaluation.splits import Folds, Split, fair_order, in_turns
 from bpxp.evaluation.twins import Pooled
 
-_FEWEST_TO_FOLD = 8  # rows
+FEWEST_TO_FOLD = 8  # rows
 _FEWEST_TO_SPARE = 100  # for a lone network to give up some rows unasked
 _FEWEST_FOLDS, _MOST_FOLDS = 5, 10
 _MANY = 600  # groups: from here folds are of one size, which is quicker, and a few are never held
@@ -36,7 +36,7 @@ def own_folds(pooled: Pooled, problem: Problem, recipe: Recipe, seed: int) -> Fo
     """Folds for several networks, and a tenth of the groups for one. None if there are too few."""
     t, groups, k, settings = pooled.rows.t, pooled.groups, recipe.n_networks, problem.settings
     n = groups.max() + 1
-    if n < 2 or (len(t) < _FEWEST_TO_FOLD and not settings.n_splits):
+    if n < 2 or (len(t) < FEWEST_TO_FOLD and not settings.n_splits):
         return None
     folds = settings.n_splits or (np.clip(k, _FEWEST_FOLDS, _MOST_FOLDS) if k > 1 else _MOST_FOLDS)
     size = np.clip(n * (settings.validation_fraction or 1 / folds), 1, max(1, n - 2))
@@ -57,12 +57,16 @@ def read_cv(cv: Any, X: Any, y: Any, groups: Any) -> list[Split] | int | None:
         return None
     splitter = check_cv(cv)
     if isinstance(cv, Integral):
-        found: list[Split] | int = int(cv)
+        found: Any = int(cv)
     else:
         with warnings.catch_warnings():  # the groups count here, even if the splitter has no use
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
             splits = list(islice(splitter.split(X, y, groups), MOST_SPLITS + 1))
         found = [Split(np.asarray(learn), np.asarray(held)) for learn, held in splits]
+        if any(a.dtype.kind not in "iu" or np.isin(a, b).any() for a, b in found):
+            raise ValueError(
+                "Each split of cv must be two lists of row numbers, with none in both."
+            )
     if not 0 < (found if isinstance(found, int) else len(found)) <= MOST_SPLITS:
         raise ValueError(
             f"cv must make from 1 to {MOST_SPLITS} splits, since each trains its own networks. "
@@ -71,22 +75,26 @@ def read_cv(cv: Any, X: Any, y: Any, groups: Any) -> list[Split] | int | None:
     return found
 
 
-def users_folds(splits: list[Split], pooled: Pooled, given: np.ndarray) -> Folds:
-    """Their splits, of the pooled rows. Twins go wherever the first of them was sent.
+def stages(splits: list[Split], given: np.ndarray) -> np.ndarray | None:
+    """If the splits go forward in time, labels of the rows that they all treat alike.
 
     `given` is each usable row's position in X.
     """
-    leader = given[firsts(pooled.twins)[pooled.twins[firsts(pooled.source)]]]
-    found = []
-    for split in splits:
-        if any(rows.dtype.kind not in "iu" for rows in split) or np.isin(*split).any():
-            raise ValueError(
-                "Each split of cv must be two lists of row numbers, with none in both."
-            )
-        found.append(Split(*(np.flatnonzero(np.isin(leader, rows)) for rows in split)))
+    sides = np.column_stack(
+        [np.isin(given, s.learn) + 2.0 * np.isin(given, s.held) for s in splits]
+    )
+    forward = all(s.learn.max(initial=0) < s.held.min(initial=len(given)) for s in splits)
+    return equal_rows(sides) if forward or not sides.all() else None
+
+
+def users_folds(splits: list[Split], pooled: Pooled, given: np.ndarray, in_time: bool) -> Folds:
+    """Their splits, of the pooled rows. Unless in time, a group follows its first row."""
+    together = pooled.twins if in_time else pooled.groups[pooled.source]
+    leader = given[firsts(together)[together[firsts(pooled.source)]]]
+    found = [Split(*(np.flatnonzero(np.isin(leader, rows)) for rows in split)) for split in splits]
     if not (found := [split for split in found if len(split.learn) and len(split.held)]):
         raise ValueError(
-            "No split of cv has rows on both sides, once rows with the same inputs are together. "
+            "No split of cv has rows on both sides, once related rows are together. "
             "Shuffle the splits, or leave cv out."
         )
     return Folds(found, pooled.groups)

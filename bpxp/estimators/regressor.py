@@ -15,7 +15,7 @@ from bpxp.estimators.base import BaseMLP, Stage
 from bpxp.estimators.settings import SOLVERS
 from bpxp.evaluation.calibration import calibrated
 from bpxp.evaluation.rows import Rows
-from bpxp.evaluation.twins import with_twins
+from bpxp.evaluation.twins import find_twins, with_twins
 from bpxp.fitted import FittedModel, Schema
 from bpxp.fitted.inputs import moments, scale_for, winsorised
 from bpxp.fitted.schema import Matrix
@@ -94,7 +94,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Base `predict_interval` on these rows, which must not have been trained on."""
         outputs, data = self._scaled(self._answers(X)), self._rows(X, y, None, "more")[0]
-        related = self._twins(data)
+        related = find_twins(data, self.model_.schema.is_category)
         if groups is not None:
             related = with_twins(samples.groups(groups, len(related)), related)
         self._calibrate(data, outputs, related, None)
@@ -174,8 +174,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _calibrate(
         self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
     ) -> None:
-        both = self._unscaled(outputs), self._unscaled(tested.t)
-        self.model_ = calibrated(self.model_, tested.x, *both, groups, learnt_from, self._engine)
+        answers, actual = self._unscaled(outputs), self._unscaled(tested.t)
+        self.model_ = calibrated(
+            self.model_, tested.x, answers, actual, groups, tested.weight, learnt_from, self._engine
+        )
 
     @staticmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:

@@ -9,7 +9,7 @@ from bpxp.evaluation import rows
 from bpxp.evaluation.noise import fit_noise
 from bpxp.fitted import FittedModel
 from bpxp.fitted.extent import Extent
-from bpxp.fitted.inputs import root_mean_square
+from bpxp.fitted.inputs import moments, root_mean_square
 from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.schema import Matrix
 from bpxp.jit import Engine
@@ -24,6 +24,7 @@ def calibrated(
     answers: np.ndarray,
     actual: np.ndarray,
     groups: np.ndarray,
+    weight: np.ndarray | None = None,
     learnt_from: Matrix | None = None,
     engine: Engine | None = None,
 ) -> FittedModel:
@@ -39,26 +40,31 @@ def calibrated(
     some = np.sort(np.random.default_rng(0).permutation(len(tested))[:most])
     errors, some = residuals[some], tested[some]
     groups = rows.labels_of(groups[some])
-    weight = rows.worth(groups, _shared(errors, groups))
+    weight = evidence(errors, groups, None if weight is None else weight[some])
     noise, scores = fit_noise(x[some], answers[some], errors, model.schema, groups, weight)
 
     extent = model.intervals.extent if model.intervals and learnt_from is None else None
     if extent is None and not sparse.issparse(x):
-        extent = _extent(model, x if learnt_from is None else learnt_from, errors, engine)
+        spread = moments(actual, None)[1]
+        extent = _extent(model, x if learnt_from is None else learnt_from, errors, spread, engine)
     return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent))
 
 
-def _shared(errors: np.ndarray, groups: np.ndarray) -> float:
-    """The share of the errors' mean square that is common to a group."""
+def evidence(errors: np.ndarray, groups: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """What each error counts for. Their sum is the number of independent rows that they equal."""
     size = root_mean_square(errors)
     own = rows.variance_within(errors / np.where(size > 0, size, 1), groups)
-    return float(np.clip(1 - own.mean(), 0, 1))
+    worth = rows.worth(groups, float(np.clip(1 - own.mean(), 0, 1)))
+    return worth if weight is None else worth * weight * (weight.sum() / (weight @ weight))
 
 
-def _extent(model: FittedModel, x: np.ndarray, errors: np.ndarray, engine: Engine | None) -> Extent:
+def _extent(
+    model: FittedModel, x: np.ndarray, errors: np.ndarray, spread: np.ndarray, engine: Engine | None
+) -> Extent:
     most = max(_FEWEST_GRADIENT_ROWS, _GRADIENTS // errors.shape[1])
     sample = x[np.random.default_rng(0).permutation(len(x))[:most]]
     influence = model.influence(sample, engine) * model.scaling.tables["scale"][:, None]
+    influence = np.minimum(influence, spread[:, None])  # which a steep stretch can seem to exceed
     # Any column may have an effect that the noise hid.
     hidden = root_mean_square(errors) / np.sqrt(x.shape[1])
     return Extent.of(x, model.schema, np.hypot(np.nan_to_num(influence), hidden[:, None]))

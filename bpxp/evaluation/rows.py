@@ -33,8 +33,11 @@ def labels_of(keys: Any) -> np.ndarray:
 
 def equal_rows(x: Matrix) -> np.ndarray:
     """The same label for equal rows. A blank equals a blank."""
-    if sparse.issparse(x):
-        x = (x.sorted_indices() @ np.random.default_rng(0).random(x.shape[1]))[:, None]
+    if sparse.issparse(x):  # as one number a row: a random code for each value, times its column's
+        x, rng = x.sorted_indices(), np.random.default_rng(0)
+        values, which = np.unique(x.data, return_inverse=True)
+        x.data = (rng.random(len(values)) * (values != 0))[which]
+        x = (x @ rng.random(x.shape[1]))[:, None]
     x = np.ascontiguousarray(np.where(np.isnan(x), np.inf, x + 0.0))  # one NaN, and one zero
     return labels_of(x.view(np.dtype((np.void, x.strides[0] if len(x) > 1 else x.nbytes))))
 

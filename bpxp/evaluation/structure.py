@@ -1,5 +1,6 @@
 """What a table's names and values show of how its rows are related: specimens, repeats, time."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -10,12 +11,13 @@ from bpxp.evaluation import rows
 
 FEWEST_GROUPS = 5  # that an ID must name; with fewer it is a category
 _THING = (
-    "patient|subject|participant|person|individual|animal|specimen|sample|coupon|batch|lot|probe"
+    "patient|subject|participant|person|individual|animal|specimen|sample|coupon|batch|lot|probe|"
+    "pt|mrn|u?subj|pid|name"
 )
-_NUMBER = r"[ _.-]?(no\.?|nr\.?|num|number|name|code|label|index|#)"
+_NUMBER = r"[ _.-]*(no\.?|nr\.?|num|number|name|code|label|index|#)"
 _ID_NAME = re.compile(
-    rf"(?i:(^|[^a-z])(id|uuid)|^({_THING})(id|{_NUMBER})?|[a-z]{_NUMBER}(?<=#)|^(run|case){_NUMBER})$"
-    r"|[a-z](Id|ID)$|[编样]号$|^(试[样件]|样[品本]|患者|批次)$"
+    rf"(?i:(^|[^a-z])(id|uuid)|^({_THING})(id|{_NUMBER})?|#|^(run|case|exp|experiment){_NUMBER})$"
+    r"|[a-z](Id|ID)$|[编样]号$|^(试[样件]|样[品本]|患者|批次|姓名)$"
 )
 _REPLICATE = r"rep|replicate|replication|repeat|repetition|duplicate|wiederholung|重复|平行样?"
 _REPLICATE_NAME = re.compile(rf"(?i)({_REPLICATE})({_NUMBER}|[ _]?id)?")
@@ -26,16 +28,21 @@ _MOST_REPLICATES = 12
 _TIME_NAME = re.compile(
     rf"(?i)(year|jahr|年份?|date|day|tag|天数?|日期|week|month|quarter|period|hour|time|t)({_NUMBER})?"
 )
+_MOST_MONTHS = 12  # a count that starts again is time only if it is more than a season
 _FEWEST_TIMES = 8  # for a quarter of them to be held out
 
 # Measurements that rows share
 _FEWEST_SPECIMENS = 8  # fewer values are the levels of a factor
+# So are fewer than this, if they are crossed with more factors than a curve or a surface has.
+_MOST_LEVELS, _MOST_LOADS = 20, 2
 _STARTS, _MOST_ROWS, _MOST_COLUMNS = 4, 20_000, 50  # tried and looked at, to bound the time
 _ALSO_EQUAL, _TIMES_CHANCE = 0.3, 3  # of pairs that are equal so far, for a column to be shared too
+_SURPRISE = 8  # times chance, in all; columns that are merely correlated reach 3 or 4
+_MOST_SETTINGS = 16
 _ROUNDING_TIES = 0.05  # rounding makes ties only if more of the possible values are taken
 
 _LEAST_CORRELATION, _STANDARD_ERRORS = 0.2, 3  # of neighbouring errors
-_COPY = 0.9999  # correlation
+_COPY = 0.9999  # correlation of ranks
 
 
 class Order(NamedTuple):
@@ -51,6 +58,13 @@ def labels(columns: pd.DataFrame) -> np.ndarray:
 
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
+
+
+def filled_down(column: pd.Series) -> pd.Series:
+    """An ID that is typed only on the first of its rows, as in merged cells, on all of them."""
+    known = column.dropna()
+    once = len(known) <= len(column) / 2 and known.is_unique and column.notna().iloc[0]
+    return column.ffill() if once and is_id_name(str(column.name)) else column
 
 
 def repeating_id(table: pd.DataFrame) -> str | None:
@@ -93,18 +107,53 @@ def shared_measurements(x: pd.DataFrame) -> list[str]:
     repeated = [
         name
         for name, code in codes.items()
-        if x[name].dtype.kind in "if"
+        if x[name].dtype.kind in "ifO"
         and code.max() + 1 >= _FEWEST_SPECIMENS
         and (np.bincount(code)[code] > 1).mean() > 0.5
     ]
     starts = sorted(repeated, key=lambda name: rows.pairs(codes[name]))[:_STARTS]
     found = max((_shared_with(start, x, codes) for start in starts), key=len, default=[])
-    return [name for name in x if name in found] if len(found) < len(codes) else []
+    if not found:
+        return _all_but_one(x, codes)
+    others = len(codes) - len(found)
+    factor = others > _MOST_LOADS and labels(x[found]).max() + 1 < _MOST_LEVELS
+    return [name for name in x if name in found] if others and not factor else []
+
+
+def _all_but_one(x: pd.DataFrame, codes: dict[str, np.ndarray]) -> list[str]:
+    """Settings of a few levels each, whose few combinations recur with each value of one column."""
+    every_pair = len(x) * (len(x) - 1) / 2
+    chances = {name: rows.pairs(code) / every_pair for name, code in codes.items()}
+    if not 2 < x.shape[1] <= _MOST_SETTINGS:
+        return []
+    for load in sorted(codes, key=chances.__getitem__):
+        rest = [name for name in codes if name != load]
+        together = labels(x[rest])
+        sizes, pairs = np.bincount(together), rows.pairs(together)
+        by_chance = every_pair * np.prod([chances[name] for name in rest])
+        alike = sizes.std() < sizes.mean() / 2 and (sizes > 1).mean() > 0.9  # as if by a plan
+        varies = rows.pairs(rows.in_both(together, codes[load])) < pairs / 2
+        if alike and varies and len(sizes) >= _FEWEST_SPECIMENS and pairs > 2 * by_chance:
+            return rest
+    return []
+
+
+def numbering(specimens: pd.DataFrame) -> list[str]:
+    """Those of a specimen's columns that only name it, or count 1, 2, 3."""
+    n = labels(specimens).max() + 1
+    return [
+        name
+        for name, column in specimens.items()
+        if column.nunique() == n
+        and specimens.shape[1] > 1
+        and (column.dtype.kind == "O" or (_is_whole(column) and np.ptp(column) + 1 == n))
+    ]
 
 
 def _shared_with(start: str, x: pd.DataFrame, codes: dict[str, np.ndarray]) -> list[str]:
     """Rows that agree in one of a specimen's columns agree in the rest, far beyond chance."""
     every_pair, together, shared = len(x) * (len(x) - 1) / 2, codes[start], [start]
+    surprise = {}  # how many times more pairs agree in a column than chance would have it
     while others := [name for name in codes if name not in shared]:
         before = rows.pairs(together)
         kept = {name: rows.pairs(rows.in_both(together, codes[name])) / before for name in others}
@@ -117,19 +166,26 @@ def _shared_with(start: str, x: pd.DataFrame, codes: dict[str, np.ndarray]) -> l
         if not fitting:
             break
         shared.append(best := max(fitting, key=kept.__getitem__))
-        together = rows.in_both(together, codes[best])
+        together, surprise[best] = rows.in_both(together, codes[best]), kept[best] / by_chance[best]
 
     def confirms(name: str) -> bool:
         """Not if it is the same quantity in other units, or has only a few levels."""
-        ranks = x[[start, name]].rank().corr().iloc[0, 1]
+        ranks = 0 if x[start].dtype.kind == "O" else x[[start, name]].rank().corr().iloc[0, 1]
         return codes[name].max() + 1 >= _FEWEST_SPECIMENS / 2 and abs(ranks) < 0.98
 
-    values = np.unique(x[start].dropna().to_numpy(float))
-    span = np.ptp(values)
-    finely_measured = len(values) * np.diff(values).min(initial=span) < _ROUNDING_TIES * span
     numbers = (name for name in shared[1:] if x[name].dtype.kind in "if")
     repeats = (np.bincount(together)[together] > 1).mean()
-    return shared if any(map(confirms, numbers)) or (finely_measured and repeats > 0.9) else []
+    confirmed = math.prod(surprise[name] for name in numbers if confirms(name)) >= _SURPRISE
+    return shared if confirmed or (repeats > 0.9 and _fine(x[start])) else []
+
+
+def _fine(column: pd.Series) -> bool:
+    """Whether it is measured so finely that rounding would not make its values repeat."""
+    if column.dtype.kind == "O":
+        return False
+    values = np.unique(column.dropna().to_numpy(float))
+    span = np.ptp(values)
+    return bool(len(values) * np.diff(values).min(initial=span) < _ROUNDING_TIES * span)
 
 
 def order_in_time(table: pd.DataFrame) -> Order | None:
@@ -143,7 +199,9 @@ def order_in_time(table: pd.DataFrame) -> Order | None:
         years = _is_whole(column) and column.between(1800, 2200).all()
         days = name.lower().startswith("day") and column.is_unique
         in_order = column.is_monotonic_increasing or column.is_monotonic_decreasing
-        if column.nunique() >= _FEWEST_TIMES and (years or days or in_order):
+        counted = name.lower().startswith(("day", "week", "period")) and _is_whole(column)
+        in_runs = counted and column.nunique() > _MOST_MONTHS and (column.diff() == 1).mean() > 0.8
+        if column.nunique() >= _FEWEST_TIMES and (years or days or in_order or in_runs):
             return Order(pd.factorize(column, sort=True)[0], name)
         if years and column.is_monotonic_increasing:
             return Order(np.arange(len(table)), None)
@@ -175,7 +233,7 @@ def copies(x: pd.DataFrame, target: pd.Series, classify: bool) -> list[str]:
     if not classify:
         numbers = x.select_dtypes("number")
         with np.errstate(all="ignore"):
-            return list(numbers.columns[abs(numbers.corrwith(target)) > _COPY])
+            return list(numbers.columns[abs(numbers.rank().corrwith(target.rank())) > _COPY])
     classes = labels(target.to_frame())
     few = (name for name in x if x[name].nunique() == classes.max() + 1)
     return [name for name in few if np.array_equal(labels(x[[name]]), classes)]

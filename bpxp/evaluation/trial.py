@@ -12,6 +12,7 @@ from bpxp.evaluation.twins import find_twins, with_twins
 from bpxp.fitted import Schema
 
 MOST_TO_FOLD = 2000  # rows; a fifth of more than this is a fair test by itself
+FILE_ORDER = "in the file's order"
 _FOLDS = 5
 # The test of a series predicts a quarter of it ahead, from each of these shares of it.
 _HORIZON, _ORIGINS = 0.25, (0.5, 0.625, 0.75)
@@ -87,4 +88,4 @@ def _how_many(folds: int | None, most: int, rows: int) -> int:
 
 
 def _by(order: Order) -> str:
-    return f"by {order.column}" if order.column else "in the file's order"
+    return f"by {order.column}" if order.column else FILE_ORDER

@@ -24,6 +24,8 @@ _MOSTLY_SHARED = 0.5  # of an error
 # the next far off. Among evenly scattered rows, under a third show such a jump.
 _MOST_NEAR, _JUMP, _MOST_ROWS_JUMP = 12, 5.0, 0.6
 _PROBES, _FEWEST_NEAR_ROWS, _MOST_CELLS = 200, 20, 2_000_000
+_SEARCH_AXES = 8  # a tree is slow in more, so wider rows are searched for in a random projection
+_TIGHT = 0.02  # of a column's variance: if knots hold more, their mean would lose its effect
 
 _NEIGHBOUR_ROWS = 1000  # a sample in which to compare each row with its nearest
 
@@ -65,7 +67,7 @@ def _near(x: np.ndarray) -> np.ndarray:
     n = len(x)
     if n < _FEWEST_NEAR_ROWS or x.size > _MOST_CELLS:
         return np.arange(n)
-    z = _standardised(x)
+    z = _ranked(x)
     distances = np.partition(cdist(z[_sample(n, _PROBES)], z), _MOST_NEAR, axis=1)
     distances = np.sort(distances[:, : _MOST_NEAR + 1], axis=1)[:, 1:]
     near, far = distances[:, :-1], distances[:, 1:]
@@ -75,11 +77,15 @@ def _near(x: np.ndarray) -> np.ndarray:
         return np.arange(n)
     last = jumps.shape[1] - 1 - jumps[probes, ::-1].argmax(axis=1)
     radius = np.sqrt(np.median(near[probes, last]) * np.median(far[probes, last]))
-    tree = KDTree(z)
-    if tree.count_neighbors(tree, radius) > n * _MOST_NEAR:
-        return np.arange(n)
-    a, b = tree.query_pairs(radius, output_type="ndarray").T
-    knots = rows.linked(a, b, n)
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(z.shape[1], _SEARCH_AXES))).Q
+    shadows = z @ axes  # which are no further apart than the rows
+    found = KDTree(shadows).query(shadows, _MOST_NEAR, distance_upper_bound=radius)[1].T
+    a, b = [], []
+    for other in found:
+        some = np.flatnonzero(other < n)
+        a.append(close := some[np.linalg.norm(z[some] - z[other[some]], axis=1) < radius])
+        b.append(other[close])
+    knots = rows.linked(np.hstack(a), np.hstack(b), n)
     return np.where(np.bincount(knots)[knots] > 2 * _MOST_NEAR, n + np.arange(n), knots)
 
 
@@ -97,6 +103,11 @@ def shared_error(data: Rows, twins: np.ndarray) -> float:
     between = np.square(mean - mean[nearest]).sum(axis=1).mean() / 2
     common = max(0.0, between - within * np.mean(1 / sizes[some]))
     return common / (common + within)
+
+
+def _ranked(x: np.ndarray) -> np.ndarray:
+    """With each column's values evenly spaced, so that a skewed one's bulk does not look tight."""
+    return _standardised(np.column_stack([np.unique(c, return_inverse=True)[1] for c in x.T]) + 0.0)
 
 
 def _standardised(x: Matrix) -> np.ndarray:
@@ -144,6 +155,9 @@ def merge(pooled: Pooled, by_mean: bool, counts: bool) -> Pooled:
     if twins.max() + 1 == len(twins):
         return pooled
     source = twins if by_mean else rows.in_both(twins, rows.equal_rows(data.t.astype(float)))
+    equal = rows.in_both(source, rows.equal_rows(data.x))
+    if equal.max() > source.max() and rows.variance_within(_ranked(data.x), source).max() > _TIGHT:
+        source = equal
     worth, first = rows.worth(twins, shared_error(data, twins)), rows.firsts(source)
     weight = np.bincount(source, worth * data.weights)
     t = rows.sums(data.t * (worth * data.weights)[:, None], source) / weight[:, None]

@@ -38,6 +38,8 @@ class Intervals:
 
     def deviation(self, x: np.ndarray, answers: np.ndarray, schema: Schema) -> np.ndarray:
         """The root mean square of the error to expect, (rows, outputs)."""
+        if not len(self._sizes):
+            return np.full(answers.shape, np.inf)
         size, added = self._local(x, answers, schema)
         return np.hypot(root_mean_square(self._sizes, self.weights) * size, added)
 

@@ -85,7 +85,7 @@ class Member:
                 yield found
             return
         backend = resolve(engine.backend if engine else "numpy", "float64")
-        size = block_size(model, x.shape[0])
+        size = block_size(model, min(x.shape[0], max(1, _IN_MEMORY // x.shape[1])))
         job = Job(partial(_of_block, function, model), size, model.width)
         program = Engine(backend, compiled).program(job)
         with backend.active():

@@ -79,7 +79,7 @@ class FittedModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.intervals is None:
             raise ValueError(
-                "Intervals need rows that the networks did not train on. Fit 8 or more distinct "
+                "Intervals need rows that the networks did not train on. Fit 8 or more "
                 "rows with early_stopping=True, or give X_val and y_val, or call calibrate(X, y) "
                 "on new rows."
             )

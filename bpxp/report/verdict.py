@@ -1,5 +1,6 @@
 """An assessment in figures and in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from scipy import stats
 from sklearn.metrics import log_loss, r2_score, recall_score
 
 from bpxp.evaluation.rows import labels_of, means
+from bpxp.evaluation.trial import FILE_ORDER
 from bpxp.fitted import FittedModel
 from bpxp.fitted.intervals import COVERAGE
 from bpxp.report.assessment import Assessment
@@ -36,6 +38,7 @@ class Findings:
     model: FittedModel  # that was then fitted to all the rows
     learnt: tuple[np.ndarray, np.ndarray]  # those rows' targets as outputs, and its own for them
     copies: dict[str, list[str]]  # for each target, the inputs that are the same thing
+    familiar: Sequence[str] = ()  # inputs whose categories the test has always seen before
 
 
 def figure(value: float) -> str:
@@ -59,6 +62,11 @@ def cautions(findings: Findings) -> list[str]:
             "known before the target is, leave it out with --ignore."
             for name in names
         ]
+    if findings.familiar:
+        said.append(
+            f"The figures are for rows whose {' and '.join(findings.familiar[:3])} have been seen "
+            "before. If new rows will bring new ones, as with batches or people, give --group."
+        )
     return said
 
 
@@ -86,7 +94,10 @@ def _winner(model: FittedModel, lead: int, theirs: str) -> str:
     """What the model is, and how it compares with the plain linear one."""
     networks = sum(len(member.shares) for member in model.members if member.model.hidden)
     if not networks:
-        return "The model that won is linear: no network did clearly better."
+        return (
+            "The model that won is linear: no network did clearly better. Below, it is compared "
+            "with plain ridge or logistic regression."
+        )
     name = "one network" if networks == 1 else f"a mean of {networks} networks"
     name += " and a linear model" * (not all(member.model.hidden for member in model.members))
     compared = {
@@ -98,9 +109,14 @@ def _winner(model: FittedModel, lead: int, theirs: str) -> str:
 
 
 def _in_time(method: str, result: str) -> str:
+    why = "The rows have an order in time"
+    if method.endswith(FILE_ORDER):
+        why = (
+            "Neighbouring rows are alike, as in a time series (if they are specimens, give --group)"
+        )
     return (
-        f"The rows follow one another in time, and that figure is for filling in between known "
-        f"rows. For forecasts, go by later rows: {method}, {result}."
+        f"{why}, and that figure is for filling in between known rows. For forecasts, go by later "
+        f"rows: {method}, {result}."
     )
 
 
@@ -116,8 +132,8 @@ def _unfit(findings: Findings, outputs: Any) -> list[str]:
     if error > linear:
         cause = "Its training may have been too short, or the inputs may not determine the target"
     return [
-        f"It cannot fit even its own training rows: it explains {max(share, 0):.0%} of their "
-        f"variation. {cause}."
+        f"It cannot fit even its own training rows: it removes {max(share, 0):.0%} of a plain "
+        f"guess's error on them. {cause}."
     ]
 
 

@@ -52,7 +52,7 @@ def on_new_rows(run, new):
 @pytest.mark.parametrize(
     ("form", "reason"),
     [
-        (counted, "readings that Replicate numbers"),
+        (counted, "all but Replicate the same"),
         (loaded, "the same a, b, c, d"),
         (visited, "the same Patient ID"),
     ],
@@ -72,6 +72,28 @@ def test_group_overrules_what_is_found(run):
     assert "4 groups of rows with the same site" in run(f"{line} --group SITE").out
     assert "kept together" not in run(f"{line} --group none").out
     assert "no column 'sight'" in run(f"{line} --group sight", status=1).err
+
+
+def test_specimens_are_found_however_they_are_typed():
+    rng, each = np.random.default_rng(0), np.arange(30).repeat(4)
+    mixes = np.column_stack(np.unravel_index(rng.permutation(6**3)[:30], (6, 6, 6)))
+    table = pd.DataFrame(10 * mixes[each], columns=list("abc")).assign(age=[3, 7, 28, 90] * 30)
+    measured = table.assign(a=rng.normal(size=30)[each], c=rng.normal(size=120))
+    merged_cells = [None if i % 4 else f"P{i}" for i in range(120)]
+    for form, unusable in [
+        (table, []),
+        (measured.assign(who=[f"Person {i}" for i in each]), ["who"]),
+        (measured.assign(ref=2001 + each), ["ref"]),
+        (measured.assign(Patient=merged_cells), ["Patient"]),
+    ]:
+        found = relate(form, list(form), None)
+        assert (found.groups.tolist(), list(found.unusable)) == (each.tolist(), unusable)
+
+
+def test_a_factor_that_several_columns_describe_is_no_specimen():
+    grid = pd.DataFrame(np.indices((12, 4, 4, 5)).reshape(4, -1).T, columns=list("abcd"))
+    table = grid.assign(area=np.random.default_rng(0).normal(size=12)[grid.a])
+    assert relate(table, list(table), None).groups is None
 
 
 @pytest.mark.parametrize("seed", range(5))

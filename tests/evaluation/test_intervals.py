@@ -111,7 +111,28 @@ def test_classes_given_over_99_percent_are_right(copies):
         x = rng.normal(size=(4000, 5))
         y, given = x[:, 0] + 0.5 * rng.normal(size=4000) > 0, np.arange(n).repeat(copies)
         p = bpxp.MLPClassifier().fit(x[given], y[given]).predict_proba(x[n:])
-        assert p.max() <= (n + 0.5) / (n + 1) + 1e-12
+        assert p.max() <= (n + max(y[:n].mean(), 1 - y[:n].mean())) / (n + 1) + 1e-9
         right += ((p[:, 1] > 0.5) == y[n:])[p.max(axis=1) > 0.99].tolist()
     assert len(right) > 300
     assert np.mean(right) >= 0.98
+
+
+def test_a_rare_class_stays_rare_among_a_few_groups():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(600, 2)), rng.random(600) < 0.025
+    p = bpxp.MLPClassifier().fit(x, y, groups=np.arange(600) % 4).predict_proba(x)
+    assert p[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+
+
+def test_rows_of_next_to_no_weight_do_not_widen_the_intervals():
+    rng = np.random.default_rng(0)
+    x, junk = rng.normal(size=(200, 2)), np.arange(200) % 4 == 0
+    y = x[:, 0] + rng.normal(0, np.where(junk, 10, 0.1))
+    model = bpxp.MLPRegressor().fit(x, y, np.where(junk, 1e-6, 1))
+    assert np.median(width(model, x)) == pytest.approx(0.33, rel=0.3)
+
+
+def test_a_few_runs_in_duplicate_give_no_finite_interval():
+    x = np.random.default_rng(0).normal(size=(6, 2)).repeat(2, axis=0)
+    model = bpxp.MLPRegressor().fit(x, x[:, 0])
+    assert np.isinf([width(model, x), model.predict(x, return_std=True)[1]]).all()

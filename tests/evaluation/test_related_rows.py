@@ -18,6 +18,7 @@ from bpxp.evaluation.rows import Rows
 from bpxp.evaluation.twins import find_twins, keep_together, merge
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+SHUFFLED = splitters.KFold(3, shuffle=True, random_state=0)
 QUICK = {"hidden_layer_sizes": 3, "solver": "lm", "max_iter": 5, "jit": False}
 
 
@@ -44,7 +45,7 @@ def test_equal_rows_take_in_blanks_signed_zeros_and_sparse_matrices():
     x = np.array([[0.0, np.nan], [1, 2], [-0.0, -np.nan], [2, 1], [1, 2]])
     assert rows.equal_rows(x).tolist() == [0, 1, 0, 2, 1]
     assert rows.equal_rows(np.asfortranarray(x[:, :1])).tolist() == [0, 1, 0, 2, 1]
-    assert rows.equal_rows(sparse.csr_array(np.nan_to_num(x))).tolist() == [0, 1, 0, 2, 1]
+    assert rows.equal_rows(sparse.csr_array(np.r_[x, [[3, np.nan]]])).tolist() == [0, 1, 0, 2, 1, 3]
 
 
 @settings(max_examples=40)
@@ -56,6 +57,28 @@ def test_scattered_rows_have_no_twins_and_readings_of_them_do(n, columns, seed):
     if columns > 2:
         read_again = x[thrice] + rng.normal(0, 1e-3, (3 * n, columns))
         assert rows.in_both(twins_of(read_again), thrice).max() + 1 == n
+
+
+def test_a_skewed_column_makes_no_twins():
+    doses = np.array(list(itertools.product(np.geomspace(1e-3, 1e3, 7), range(15))))
+    stray = np.c_[np.r_[-9999, np.random.default_rng(0).normal(size=199)], np.arange(200) % 40]
+    for x in doses, stray:
+        assert twins_of(x).max() + 1 == len(x)
+
+
+def test_a_load_beside_hundreds_of_a_specimens_columns_is_not_averaged_away():
+    each = np.arange(20).repeat(4)
+    x = np.c_[np.random.default_rng(0).normal(size=(20, 400))[each], np.arange(80) % 4]
+    assert_array_equal(twins_of(x), each)
+    pooled = keep_together(Rows(x, x[:, -1:], None), each, None)
+    assert_array_equal(merge(pooled, by_mean=True, counts=False).rows.x, x)
+
+
+def test_twins_bring_nothing_back_from_the_future(trainers):
+    hours, time = np.arange(96.0)[:, None] % 24, np.arange(96.0)
+    bpxp.MLPRegressor(cv=splitters.TimeSeriesSplit(3)).fit(hours, time)
+    t = trainers[0].data.t
+    assert [t[a].max() < t[b].min() for a, b in trainers[0].folds.splits] == [True] * 3
 
 
 def test_inputs_that_recur_in_use_are_not_twins_but_a_plans_replicates_are():
@@ -119,7 +142,9 @@ def test_a_table_of_categories_learns_each_cell():
     assert np.std(model.residuals_) == pytest.approx(0.3, rel=0.1)
 
 
-@pytest.mark.parametrize("cv", [None, 3, splitters.GroupKFold(4), splitters.LeaveOneGroupOut()])
+@pytest.mark.parametrize(
+    "cv", [None, 3, splitters.GroupKFold(4), splitters.LeaveOneGroupOut(), SHUFFLED]
+)
 def test_no_split_parts_a_group_or_a_pair_of_twins(cv, trainers):
     (x, y), who = noisy(60), np.random.default_rng(0).integers(0, 12, 60)
     x[:, 0], weight = who, np.arange(60) % 7 > 0
@@ -136,7 +161,7 @@ def test_no_split_parts_a_group_or_a_pair_of_twins(cv, trainers):
 
 def test_twins_stay_together_under_a_splitter_that_knows_nothing_of_them(trainers):
     x, y = (a.repeat(2, axis=0) for a in noisy(30))
-    bpxp.MLPRegressor(**QUICK, cv=splitters.KFold(3, shuffle=True, random_state=0)).fit(x, y)
+    bpxp.MLPRegressor(**QUICK, cv=SHUFFLED).fit(x, y)
     for learn, held in trainers[0].folds.splits:
         assert set(x[learn, 0]).isdisjoint(x[held, 0])
 

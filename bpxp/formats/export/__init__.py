@@ -47,8 +47,9 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
     try:
         writer = import_module(f"{__name__}.{SUFFIXES[suffix]}")
     except ModuleNotFoundError as error:
+        wanted = f"bpxp[{_EXTRAS[suffix]}]" if suffix in _EXTRAS else error.name
         raise ImportError(
-            f"A {suffix} export needs {error.name}: pip install 'bpxp[{_EXTRAS[suffix]}]'"
+            f"A {suffix} export needs {error.name}: pip install '{wanted}'"
         ) from error
     plan = lower(fitted, Path(path).stem, resolve(dtype=dtype or "float64").precision)
     write_atomically(path, writer.write(plan))

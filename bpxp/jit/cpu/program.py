@@ -52,6 +52,9 @@ class _Compiled:
         self.rows_a_call = driver.size * max(8, _CALL_AT_MOST // (driver.work + 1))
 
 
+_NOTHING = object()  # in place of arguments, which may themselves be None
+
+
 class _Arguments(NamedTuple):
     """A call's arguments, flat."""
 
@@ -65,7 +68,7 @@ class CpuProgram(Program):
     def __init__(self, job: Job) -> None:
         self.job, self._threads = job, thread_count()
         self._key: Hashable = None
-        self._shared: Any = self  # nothing is bound yet
+        self._shared: Any = _NOTHING
         self._others: Any = None
         self._compiled: _Compiled
 
@@ -74,7 +77,7 @@ class CpuProgram(Program):
         out, step = self._rows_out(len(args.own[0]), count), self._compiled.rows_a_call
         for start in range(0, count, step):
             self._call(args, TOTAL, out[:, start:], start, min(start + step, count))
-        self._shared = self._others = self  # let the caller's arrays go
+        self._shared = self._others = _NOTHING  # let the caller's arrays go
         return out[:, :count]
 
     def bind(self, state: np.ndarray, shape: tuple[int, int]) -> Callable[[Array], Array]:
