@@ -10,6 +10,7 @@ import pandas as pd
 from bpxp.cli.console import count, listed, typed
 from bpxp.cli.files import find, require_sound
 from bpxp.cli.relations import relate
+from bpxp.evaluation.columns import is_whole
 
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
@@ -89,7 +90,7 @@ def ask(
 
     other_task = "regression" if classify else "classification"
     first = frame[targets[0]]
-    is_open = not task and len(targets) == 1 and _is_whole(first) and first.nunique() <= 50
+    is_open = not task and len(targets) == 1 and is_whole(first) and first.nunique() <= 50
     decisions = [
         ("Target", listed(targets), "" if target else _other_target(frame, targets)),
         ("Task", reason, f"--task {other_task}" * is_open),
@@ -121,16 +122,12 @@ def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:
         return pd.DataFrame({"class": y.to_numpy(float).argmax(axis=1) + 1}, y.index)
     if y.dtypes.iloc[0].kind == "b":
         return y.astype(bool)
-    return y.astype(int) if _is_whole(y.iloc[:, 0]) else y.map(spelled)
+    return y.astype(int) if is_whole(y.iloc[:, 0]) else y.map(spelled)
 
 
 def spelled(label: object) -> str:
     """A class's name, the same for 2 and 2.0."""
     return f"{label:.15g}" if isinstance(label, float) else str(label)
-
-
-def _is_whole(values: pd.Series) -> bool:
-    return values.dtype.kind in "if" and bool((values % 1 == 0).all())
 
 
 def _task(y: pd.DataFrame, task: str | None) -> tuple[bool, str]:
@@ -163,7 +160,7 @@ def _task(y: pd.DataFrame, task: str | None) -> tuple[bool, str]:
         # Codes for classes run 0, 1, 2 or 1, 2, 3, and unlike counts have no thin tail.
         coded = sizes.index[0] in (0, 1) and np.ptp(sizes.index) + 1 == len(sizes) <= 10
         named = _CLASS_NAME.search(name) and len(sizes) <= len(y) / 3
-        if not (_is_whole(column) and (named or (coded and sizes.min() >= 3))):
+        if not (is_whole(column) and (named or (coded and sizes.min() >= 3))):
             return False, "regression"
     if len(sizes) > min(len(y) / 2, MOST_CLASSES):
         raise ValueError(
@@ -185,7 +182,7 @@ def _useless(column: pd.Series, known: pd.Index, is_first: bool) -> str:
         distinct = values.nunique() / len(values)
         if distinct == 1 < len(values) or (distinct > 0.9 and len(values) > 20):
             return "text that hardly repeats"
-    elif _is_whole(values) and not _TIME_NAME.match(name):
+    elif is_whole(values) and not _TIME_NAME.match(name):
         steps = np.diff(values)
         counts = values.min() in (0, 1) and (steps > 0).all() and np.median(steps) == 1
         if counts and (is_first or _ID_NAME.search(name) or (steps == 1).all()):
@@ -202,7 +199,7 @@ def _is_aside(column: pd.Series) -> bool:
     if is_text and _REMARKS_NAME.fullmatch(name):
         return True
     named = name != "column1" and bool(_ID_NAME.search(name))
-    return named and (is_text or _is_whole(values)) and values.is_unique
+    return named and (is_text or is_whole(values)) and values.is_unique
 
 
 def _other_target(frame: pd.DataFrame, targets: list[str]) -> str:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bpxp.cli.console import count, listed
 from bpxp.cli.files import find, match
-from bpxp.evaluation import rows, structure
+from bpxp.evaluation import columns, ids, rows, specimens
 
-_MANY_CATEGORIES = 6
+_MANY_CATEGORIES = 6  # fewer are most likely the levels of a factor
 
 
 class Relations(NamedTuple):
@@ -21,42 +21,38 @@ class Relations(NamedTuple):
 
 def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) -> Relations:
     """For the rows to learn from. The table has all their columns that may be used, but targets."""
-    table = table.assign(
-        **{n: structure.filled_down(table[n]) for n in table if structure.is_id_name(n)}
-    )
+    table = table.assign(**{n: ids.filled_down(table[n]) for n in table if ids.is_id_name(n)})
     if group and [name.lower() for name in group] == ["none"] and not any(match(table, group)):
         return Relations(None, "", {})
     if group:
         names = find(table, group)
-        groups = structure.labels(table[names])
+        groups = columns.labels(table[names])
         if not groups.any():
             raise ValueError(f"Every row has the same {listed(names)}; give another --group.")
-        labels = [n for n in names if table[n].dtype.kind == "O" or structure.is_id_name(n)]
-        return _found(groups, f"the same {listed(names)}", dict.fromkeys(labels, "groups"))
+        idle = [n for n in names if table[n].dtype.kind == "O" or ids.is_id_name(n)]
+        return _found(groups, f"the same {listed(names)}", dict.fromkeys(idle, "groups"))
 
     found, unusable = list[tuple[np.ndarray, str]](), {}
-    if counter := structure.replicate_counter(table[inputs]):
+    if counter := ids.replicate_counter(table[inputs]):
         found.append((counter[1], f"all but {counter[0]} the same"))
         unusable[counter[0]] = "replicate numbers"
-    if name := structure.repeating_id(table.drop(columns=list(unusable))):
-        found.append((structure.labels(table[[name]]), f"the same {name}"))
+    if name := ids.repeating_id(table.drop(columns=list(unusable))):
+        found.append((columns.labels(table[[name]]), f"the same {name}"))
         unusable[name] = "groups"
-    elif shared := structure.shared_measurements(table[[n for n in inputs if n not in unusable]]):
-        found.append((structure.labels(table[shared]), f"the same {listed(shared)}"))
-        unusable |= dict.fromkeys(structure.numbering(table[shared]), "groups")
+    elif shared := specimens.shared_measurements(table[[n for n in inputs if n not in unusable]]):
+        found.append((columns.labels(table[shared]), f"the same {listed(shared)}"))
+        unusable |= dict.fromkeys(specimens.numbering(table[shared]), "groups")
     if not found:
         return Relations(None, "", {})
     groups, reason = found[-1]
     joined = rows.in_either(found[0][0], groups)
-    return _found(
-        joined if joined.max() + 1 >= structure.FEWEST_GROUPS else groups, reason, unusable
-    )
+    return _found(joined if joined.max() + 1 >= ids.FEWEST_GROUPS else groups, reason, unusable)
 
 
 def familiar(x: pd.DataFrame) -> list[str]:
     """Categories that may well be batches or people, of which new rows would have new ones."""
     text = x.select_dtypes("category")
-    return [n for n in text if structure.is_id_name(n) or text[n].nunique() >= _MANY_CATEGORIES]
+    return [n for n in text if ids.is_id_name(n) or text[n].nunique() >= _MANY_CATEGORIES]
 
 
 def _found(groups: np.ndarray, reason: str, unusable: dict[str, str]) -> Relations:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bpxp.cli.question import Question
-from bpxp.evaluation import structure, trial
+from bpxp.evaluation import series, trial
 from bpxp.evaluation.calibration import calibrated
-from bpxp.evaluation.structure import Order
+from bpxp.evaluation.series import Order
 from bpxp.evaluation.trial import Trial
 from bpxp.fitted import FittedModel
 from bpxp.report.assessment import Assessment, assess
@@ -47,7 +47,7 @@ class Test:
         """From the test's errors. Where rows are a series, new ones are taken to come later."""
         x, later, time = model.schema.read(self.x), found.later, self.time
         if later and time not in self.x and (_squares(later) > _squares(found)).any():
-            found = later
+            found = _from_all(later, len(x))
         actual = found.actual.to_numpy()
         model = calibrated(model, x[found.rows], found.outputs, actual, found.groups, learnt_from=x)
         if not (later and time in self.x and model.intervals and model.intervals.extent):
@@ -75,7 +75,7 @@ def plan(
     classes = pd.factorize(y.iloc[:, 0], sort=True)[0] if question.classify else None
     t = y.to_numpy() if classes is None else np.eye(classes.max() + 1)[classes]
     groups = trial.related_rows(x, t, question.groups)
-    order = structure.order_in_time(whole.drop(columns=question.targets))
+    order = series.order_in_time(whole.drop(columns=question.targets))
     if not time_order:
         main = trial.at_random(
             groups, np.zeros(len(y)) if classes is None else classes, folds, seed
@@ -97,9 +97,22 @@ def _as_filed(rows: pd.DataFrame) -> Order:
     return Order(np.arange(len(rows)), None)
 
 
+def _from_all(later: Assessment, rows: int) -> Assessment:
+    """The forecasts as they would be after all the rows, for a model that cannot see the time.
+
+    Such a model lags behind a trend, and further the more rows it has averaged over.
+    """
+    errors, ends = later.targets - later.outputs, np.cumsum([len(s.held) for s in later.splits])
+    lags = [
+        np.tile(part.mean(axis=0) * (rows / len(split.learn) - 1), (len(part), 1))
+        for split, part in zip(later.splits, np.split(errors, ends[:-1]), strict=True)
+    ]
+    return replace(later, outputs=later.outputs - np.vstack(lags))
+
+
 def _follow_on(found: Assessment) -> bool:
     order, t = np.argsort(found.rows), found.targets
-    return structure.errors_follow_on((t - found.outputs)[order], t[order], found.groups[order])
+    return series.errors_follow_on((t - found.outputs)[order], t[order], found.groups[order])
 
 
 def _squares(found: Assessment) -> np.ndarray:

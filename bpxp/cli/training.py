@@ -20,7 +20,7 @@ from bpxp.cli import files, models, prediction, relations, testing
 from bpxp.cli.console import count, say, typed
 from bpxp.cli.question import Question, ask
 from bpxp.estimators.settings import read_settings
-from bpxp.evaluation import structure
+from bpxp.evaluation import columns
 from bpxp.formats.atomic import write_atomically
 from bpxp.formats.table import column_types, source_rows
 from bpxp.report import verdict
@@ -108,7 +108,7 @@ def train(
 
 def _findings(model: Any, x: pd.DataFrame, y: pd.DataFrame, found: Assessment) -> verdict.Findings:
     classify = found.classes is not None
-    copies = {name: structure.copies(x, target, classify) for name, target in y.items()}
+    copies = {name: columns.copies(x, target, classify) for name, target in y.items()}
     if classify:
         learnt = 1.0 * (y.to_numpy() == model.classes_), model.predict_proba(x)
     else:

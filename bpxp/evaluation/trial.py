@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bpxp.evaluation.rows import Rows
+from bpxp.evaluation.series import Order
 from bpxp.evaluation.splits import Split, dealt, forwards
-from bpxp.evaluation.structure import Order
 from bpxp.evaluation.twins import find_twins, with_twins
 from bpxp.fitted import Schema
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bpxp.cli.relations import relate
-from bpxp.evaluation import structure
+from bpxp.evaluation import columns, series
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -122,8 +122,8 @@ def test_a_series_gets_both_errors(run, time):
 
 def test_a_file_sorted_by_its_target_is_no_series():
     y, alone = np.sort(np.random.default_rng(0).normal(size=(200, 1)), axis=0), np.arange(200)
-    assert not structure.errors_follow_on(y / 2, y, alone)
-    assert structure.errors_follow_on(y / 2, y + np.cos(alone)[:, None], alone)
+    assert not series.errors_follow_on(y / 2, y, alone)
+    assert series.errors_follow_on(y / 2, y + np.cos(alone)[:, None], alone)
 
 
 def test_the_verdict_names_a_linear_winner_a_copy_and_a_failed_fit(run):
@@ -138,3 +138,18 @@ def test_the_verdict_names_a_linear_winner_a_copy_and_a_failed_fit(run):
     said = run("train t.csv --folds 2 --layers 2 --solver rprop --epochs 1 --overwrite").out
     assert "The input b merely copies y" in said
     assert "cannot fit even its own training rows" in said
+
+
+def test_a_total_that_only_grows_is_no_copy_of_the_year_but_its_log_is_one():
+    total = pd.Series(np.random.default_rng(0).uniform(1, 9, 40).cumsum())
+    x = pd.DataFrame({"year": range(1980, 2020), "log": np.log10(total), "flat": 1})
+    assert columns.copies(x, total, classify=False) == ["log"]
+
+
+def test_intervals_hold_after_a_trend_that_no_input_shows(run):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"u": rng.normal(size=250)})
+    table["y"] = table.u + 0.05 * table.index + rng.normal(0, 0.5, 250)
+    table[:200].to_csv("t.csv", index=False)
+    run("train t.csv --layers 2 --solver bayesian_lm --folds 2")
+    assert on_new_rows(run, table[200:])[1] > 0.85
