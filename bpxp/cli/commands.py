@@ -88,6 +88,9 @@ def train(
         str | None, _training("adam, sgd, lm, bayesian_lm, lbfgs, scg or rprop.")
     ] = None,
     epochs: Annotated[int | None, _training("The most epochs to train.", min=1)] = None,
+    time_limit: Annotated[
+        float | None, _training("Seconds to share among the fits.", min=0.001)
+    ] = None,
     networks: Annotated[int | None, _training("How many networks to average.", min=1)] = None,
     seed: Annotated[int, _training("Fixes the weights and the folds.", min=0, max=2**32 - 1)] = 0,
     folds: Annotated[int | None, _training("Folds to test on; 1 holds out a fifth.", min=1)] = None,
@@ -104,7 +107,13 @@ def train(
 
     asked = {"target": target, "inputs": inputs, "ignore": ignore, "keep": keep, "task": task}
     asked["group"] = group
-    fitting = {"layers": layers, "solver": solver, "epochs": epochs, "networks": networks}
+    fitting: dict[str, Any] = {
+        "layers": layers,
+        "solver": solver,
+        "epochs": epochs,
+        "networks": networks,
+    }
+    fitting["time_limit"] = time_limit
     testing = {"folds": folds, "time_order": time_order or None, "seed": seed}
     options = training.Options(asked, reading, fitting | {"backend": backend, "jit": jit}, testing)
     training.train(file, target_file, options, out, overwrite)

@@ -60,6 +60,8 @@ def train(
     say()
 
     estimator, numbers = _estimator(question, splitting["seed"], **fitting), itertools.count(1)
+    if estimator.time_limit:  # the same for each, so that the test is of the model that is saved
+        estimator.time_limit /= test.fits + 1
     out.mkdir(parents=True, exist_ok=True)
 
     def fit(rows: np.ndarray) -> Any:

@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: from X and y to a fitted model."""
 
+import time
 import warnings
 from abc import ABC, abstractmethod
 from copy import copy
@@ -33,6 +34,7 @@ from bpxp.fitted.schema import Matrix
 from bpxp.fitted.transforms import Scaled, sources
 from bpxp.nn.losses import Loss
 from bpxp.training.history import Stop
+from bpxp.training.stopping import Deadline
 
 Stage = Literal["first", "warm", "more"]
 _ROWS_OF_A_STREAM = 10_000  # that partial_fit sizes its network for, since more are to come
@@ -66,7 +68,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
-        cv = read_cv(self.cv, X, y, groups)
+        began, cv = time.time(), read_cv(self.cv, X, y, groups)
         n_splits = len(cv) if isinstance(cv, list) else cv
         settings, idle = read_settings(self, self._solvers(), X_val is not None, n_splits)
         if idle:
@@ -77,11 +79,14 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
         if groups is not None:
             groups = labels_of(samples.groups(groups, len(y))[kept])
-        new._fit(Given(data, kept, groups, cv if isinstance(cv, list) else None, own), settings)
+        given = Given(data, kept, groups, cv if isinstance(cv, list) else None, own)
+        new._fit(
+            given, settings, Deadline(began + settings.time_limit) if settings.time_limit else None
+        )
         self.__dict__ = new.__dict__
         return self
 
-    def _fit(self, given: Given, settings: Settings) -> None:
+    def _fit(self, given: Given, settings: Settings, deadline: Deadline | None) -> None:
         seed, rows, own = self._seed(), len(given.rows.t), given.validation
         warm = self.__sklearn_is_fitted__()
         before = len(self.history) if warm else 0
@@ -92,7 +97,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         if warm and folds and folds.leave_rows_unused:  # the latest rows are the ones to go on with
             folds = None
         score = self._score_outputs if settings.early_stopping else None
-        trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score)
+        trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score, deadline)
 
         outputs: Any = np.full(data.t.shape, np.nan) if too_few else None
         if summary and folds:
@@ -138,8 +143,8 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         else:
             if settings.early_stopping:
                 idle += " early_stopping=True has no effect on partial_fit."
-            if self.cv is not None:
-                idle += " cv has no effect on partial_fit."
+            for name in ("cv", "time_limit"):
+                idle += f" {name} has no effect on partial_fit." * (getattr(self, name) is not None)
             if idle:
                 warnings.warn(idle.strip(), stacklevel=3)
             new = self._unfitted()

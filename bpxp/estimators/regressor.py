@@ -47,6 +47,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     dropout : the share of hidden units that each sample leaves out.
     n_networks : how many networks to average.
     cv : a number of folds, or any of scikit-learn's splitters. Each split trains its own networks.
+    time_limit : seconds after which `fit` ends its epoch and returns the best model so far.
     n_jobs : how many of joblib's workers to spread them over. The result is the same.
     backend, dtype : where to train, and in which precision, as for `Network`.
     jit : False runs the maths as plain array calls, as for `Network`.

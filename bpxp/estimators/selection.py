@@ -36,8 +36,10 @@ def compete(
     judge, tall = everyone.only(held), len(data.t) >= _ROWS_A_COLUMN * data.x.shape[1]
     groups: list[Group] = []
     outputs: list[np.ndarray] = []
-    factors = np.ones(len(recipes))  # on the logits
+    factors: dict[int, float] = {}  # on the logits
     for i, recipe in enumerate(recipes):
+        if groups and trainer.deadline and trainer.deadline.passed:
+            break
         relevance = None
         if tall and recipe.steps and any(np.isfinite(y).all() for y in outputs):
             best = groups[int(np.argmin([judge.errors(y).sum() for y in outputs]))]
@@ -56,18 +58,19 @@ def compete(
                 build(recipe, seed + i, relevance),
                 replace(recipe, max_iter=epochs, cut_short=False),
             )
-            group, _ = replace(trainer, folds=None).fit(*whole)
+            group, _ = replace(trainer, folds=None, deadline=None).fit(*whole)
         groups.append(group)
         outputs.append(y)
 
-    linear = recipes[-1].is_linear * (groups[-1].network.sizes[0] + 1)
+    linear = (len(groups) == len(recipes) and recipes[-1].is_linear) * (
+        groups[-1].network.sizes[0] + 1
+    )
     shares, blended = judge.weigh(np.array(outputs), 1 if only_best else _ROUNDS, linear)
     if linear and shares[-1] and not (folds.given or only_best):
         # It has no epoch to choose, and every row counts.
         groups[-1], _ = replace(trainer, folds=None).fit(groups[-1], recipes[-1])
-    for group, factor in zip(groups, factors.tolist(), strict=True):
-        if factor != 1:
-            group.network.weights[-1] = factor * to_numpy(group.network.weights[-1])
+    for i, factor in factors.items():
+        groups[i].network.weights[-1] = factor * to_numpy(groups[i].network.weights[-1])
     unseen = np.full(data.t.shape, np.nan)
     unseen[held] = blended
     ranked = [i for i in np.argsort(-shares, kind="stable") if shares[i]]

@@ -28,6 +28,7 @@ _INTERVALS = {
     **dict.fromkeys(("alpha", "power_t", "tol"), "[0, inf)"),
     **dict.fromkeys(("beta_1", "beta_2", "momentum", "dropout"), "[0, 1)"),
     "epsilon": "(0, 1]",
+    "time_limit": "(0, inf]",
     "learning_rate_init": "(0, inf)",
     "validation_fraction": "[0, 1)",
 }
@@ -76,6 +77,7 @@ class Parameters:
     dropout: float | str = "auto"
     n_networks: int | str = "auto"
     cv: Any = None
+    time_limit: float | None = None
     n_jobs: int | None = None
     backend: Any = "numpy"
     dtype: str = "auto"
@@ -95,6 +97,7 @@ class Settings:
     validation_fraction: float | None
     warm_start: bool
     n_splits: int | None  # of `cv`
+    time_limit: float | None
     overrides: Mapping[str, Any]  # the rest, each to replace a recipe's field of the same name
 
     @property
@@ -142,6 +145,7 @@ def read_settings(
         fraction,
         warm_start,
         n_splits,
+        values.pop("time_limit", None),
         MappingProxyType(values),
     )
     return settings, "; ".join(notes) + ". Leave it out." if notes else ""
@@ -161,7 +165,7 @@ def _checked(parameters: Parameters) -> dict[str, Any]:
     values = {}
     for name in (field.name for field in fields(parameters) if field.name not in _ELSEWHERE):
         value = getattr(parameters, name)
-        if isinstance(value, str) and value == "auto":
+        if (isinstance(value, str) and value == "auto") or (name == "time_limit" and value is None):
             continue
         if name in _INTERVALS:
             value = checks.number(name, value, _INTERVALS[name])

@@ -20,7 +20,7 @@ from bpxp.fitted.member import Inputs, on_backend
 from bpxp.fitted.schema import Matrix
 from bpxp.network import Network
 from bpxp.training.history import History, Stop
-from bpxp.training.stopping import Threshold
+from bpxp.training.stopping import Deadline, StopRule, Threshold
 
 _SLOWING, _LEAST_RATE = 5, 1e-6  # of scikit-learn's adaptive rate
 _LEAST_PATIENCE = 15  # epochs
@@ -41,6 +41,7 @@ class Trainer:
     n_jobs: int | None = 1
     verbose: bool = False
     score: Callable[[np.ndarray, Rows], float] | None = None  # to note on held rows each epoch
+    deadline: Deadline | None = None
 
     def fit(self, group: Group, recipe: Recipe) -> tuple[Group, np.ndarray | None]:
         """The trained group; and perhaps its earlier weights, as (networks, epochs, weights).
@@ -112,6 +113,8 @@ class Trainer:
             several = keep_best and recipe.n_networks > 1
             patience = max(_LEAST_PATIENCE, epochs // 3) if several else np.inf
         absurd = _ABSURD_LOSS * t.shape[1] * max(1, np.mean(t**2))
+        rules: list[StopRule] = [self.deadline] if self.deadline else []
+        rules += [Threshold("loss", Stop.DIVERGED, high=absurd)] * stochastic
 
         whole, scores = History(len(which)), list[list[float]]()
         while True:
@@ -126,7 +129,7 @@ class Trainer:
                 validation=validation,
                 patience=int(patience) + 1 if patience < epochs else None,
                 min_delta=recipe.tol if patience < epochs else 0.0,
-                stop=[Threshold("loss", Stop.DIVERGED, high=absurd)] if stochastic else [],
+                stop=rules,
                 keep_best=keep_best,
                 snapshots=snapshots,
                 callback=self._scorer(data, which, scores),

@@ -1,6 +1,7 @@
 """Stop rules: each reads the curves of some epochs, and says which networks it would stop."""
 
 import math
+import time
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -56,3 +57,20 @@ class Threshold:
         if (values := curves.get(self.curve)) is None:
             return np.zeros(curves["watched"].shape, bool), None
         return (values <= self.low) | (values >= self.high), None
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """Stop at the end of an epoch once `time.time()` has passed, but never before the first."""
+
+    time: float
+    reason = Stop.TIME_LIMIT
+
+    @property
+    def passed(self) -> bool:
+        return time.time() >= self.time
+
+    def __call__(self, curves: Curves, state: bool | None) -> tuple[np.ndarray, bool]:
+        met = np.zeros(curves["watched"].shape, bool)
+        met[-1] = state is not None and self.passed  # the first call may be of no epoch at all
+        return met, True

@@ -372,3 +372,10 @@ def test_files_as_their_authors_saved_them(
     assert (table.prediction_kind == "new").sum() == new
     assert model.n_features_in_ == inputs
     assert hasattr(model, "classes_") == (target in ("好瓜", "target"))
+
+
+def test_a_time_limit_is_shared_among_the_fits(run):
+    save(trial())
+    run(f"train trial.csv {CHEAP} --time-limit 600")
+    assert bpxp.load("trial-model/model.bpxp").time_limit == 200
+    assert "--time-limit 600" in run("info trial-model").out

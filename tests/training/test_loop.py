@@ -222,3 +222,13 @@ def test_moments_that_decay_never_become_subnormal(place):
     net.train(([1.0], [1.0]), bpxp.Adam(), epochs=1)
     net.train(([0.0], [0.0]), bpxp.Adam(), epochs=900)  # the weight's gradient is now 0
     assert to_numpy(net.learner.state.mean)[0, 1] == 0
+
+
+def test_snapshots_are_the_weights_of_those_epochs_or_the_last(place):
+    net = regressor(n_networks=2, **place)
+    history = net.train(curve(), epochs=5, snapshots=[2, 9])
+    for epoch, noted in history.snapshots.items():
+        twin = regressor(n_networks=2, **place)
+        twin.train(curve(), epochs=min(epoch, 5))
+        assert_allclose(to_numpy(noted), to_numpy(twin.flat_weights), rtol=1e-6)
+    assert list(history.snapshots) == [2, 9]

@@ -48,6 +48,16 @@ def test_the_default_regressor_on_arrays_of_the_card(jit, tmp_path):
     assert_allclose(runpy.run_path(tmp_path / "m.py")["predict"](X), again.predict(x))
 
 
+def test_twins_in_uneven_groups(jit):
+    rows, settings = np.r_[0:30, 0:9], {"max_iter": 3, "dtype": "float64", "cv": 3}
+    groups = import_module("cupy").asarray(rows % 7)
+    cpu = bpxp.MLPRegressor(**settings).fit(X[rows], Y[rows], groups=rows % 7)
+    gpu = bpxp.MLPRegressor(**settings, backend="cupy", jit=jit).fit(
+        X[rows], Y[rows], groups=groups
+    )
+    assert_allclose(gpu.predict(X, return_std=True), cpu.predict(X, return_std=True), atol=1e-7)
+
+
 def test_a_classifier_of_text_labels_spread_over_workers(jit):
     x, labels = classes(60)
     y = np.array(["a", "b", "c"])[labels]
