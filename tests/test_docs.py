@@ -2,7 +2,6 @@
 
 import doctest
 import os
-import pkgutil
 import re
 import runpy
 import subprocess
@@ -62,9 +61,9 @@ def test_an_example_runs(example, tmp_path):
 
 def test_the_docstrings_examples_hold(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = [
-        m.name for m in pkgutil.walk_packages(bpxp.__path__, "bpxp.") if "__main__" not in m.name
-    ]
+    files = [path for path in (ROOT / "bpxp").rglob("*.py") if ">>>" in path.read_text("utf-8")]
+    paths = [path.relative_to(ROOT).with_suffix("") for path in files]
+    names = [".".join(path.parts).removesuffix(".__init__") for path in paths]
     results = [doctest.testmod(import_module(name), extraglobs={"bpxp": bpxp}) for name in names]
     assert sum(result.attempted for result in results) > 5
     assert sum(result.failed for result in results) == 0

@@ -88,8 +88,9 @@ class Indicators(Transform):
 
     def value(self, x: Array, xp: Namespace) -> Array:
         marks_blank = self.category < 0
-        found = (marks_blank & xp.isnan(x)) | (~marks_blank & (x == self.category))
-        return xp.astype(found, x.dtype)
+        matches = xp.astype(~marks_blank & (x == self.category), x.dtype)
+        # A choice and not an "or", since a spreadsheet cannot compare a blank's #N/A.
+        return xp.where(xp.isnan(x), xp.astype(marks_blank, x.dtype), matches)
 
     def slope(self, x: Array, xp: Namespace) -> Array:
         return xp.zeros_like(x)

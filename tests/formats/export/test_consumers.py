@@ -118,7 +118,8 @@ def test_european_letters_need_no_special_font(engine, tmp_path):
         dataclasses.replace(column, name=name, categories=(3, 10)[: len(column.categories)])
         for column, name in zip(model.columns, names, strict=True)
     ]
-    model = dataclasses.replace(model, columns=tuple(columns))
+    schema = dataclasses.replace(model.schema, columns=tuple(columns))
+    model = dataclasses.replace(model, schema=schema)
     printed = typeset(model, engine, tmp_path)
     assert "U+" not in printed
     assert {"€", "σ", "ł", "ő"} <= set(printed)
