@@ -90,7 +90,8 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         seed, rows, own = self._seed(), len(given.rows.t), given.validation
         warm = self.__sklearn_is_fitted__()
         before = len(self.history) if warm else 0
-        self._widen_ranges(given.rows.x)
+        if warm:
+            self._widen_ranges(given.rows.x)
         choose, is_category = partial(self._choose, settings), self.model_.schema.is_category
         choice, data, folds, pooled, too_few = plan(given, choose, self._loss(), is_category, seed)
         summary, recipes = choice.summary, choice.recipes

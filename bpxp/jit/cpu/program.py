@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Callable, Hashable
+from ctypes import addressof, c_char
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpxp.backend import Array, thread_count
-from bpxp.backend.blas import address
 from bpxp.common.tree import flatten, unflatten
 from bpxp.jit.cpu.driver import Driver, Setting
 from bpxp.jit.cpu.target import Target, compile_text, host
@@ -22,6 +22,14 @@ _SPLIT_ROWS_ABOVE = 100_000  # in a step, to share out its blocks
 _SPLIT_KERNELS_ABOVE = 400_000  # in a block, for each thread that shares its kernels
 _CALL_AT_MOST = 100_000_000  # so that Ctrl-C is noticed
 _UNSET = [0] * ARRAYS
+
+
+def address(array: np.ndarray) -> int:
+    """A small step asks for a score of these, which by the buffer take a quarter of the time."""
+    try:
+        return addressof(c_char.from_buffer(array))
+    except (TypeError, ValueError):  # it is read-only, strided or empty
+        return array.ctypes.data
 
 
 def empty(rows: int, items: int, dtype: np.dtype) -> np.ndarray:
