@@ -24,7 +24,7 @@ _CALL_AT_MOST = 100_000_000  # so that Ctrl-C is noticed
 _UNSET = [0] * ARRAYS
 
 
-def address(array: np.ndarray) -> int:
+def address(array: Array) -> int:
     """A small step asks for a score of these, which by the buffer take a quarter of the time."""
     try:
         return addressof(c_char.from_buffer(array))
