@@ -274,6 +274,7 @@ class Network:
             if time_limit is not None:
                 time_limit = checks.number("time_limit", time_limit, "(0, inf]")
             epochs, l2 = checks.whole("epochs", epochs, 0), checks.number("l2", l2)
+            snapshots = [checks.whole("Each of snapshots", epoch) for epoch in snapshots]
             self._require(_TRAINING_COPIES, "Training keeps several copies of them: use fewer.")
             data, watched = _dataset(data), {"validation": validation, "test": test}
             sets = {name: _dataset(each) for name, each in watched.items() if each is not None}
@@ -305,7 +306,7 @@ class Network:
                 monitors,
                 rules,
                 keep_best,
-                [checks.whole("Each of snapshots", epoch) for epoch in snapshots],
+                snapshots,
                 time_limit,
                 partial(callbacks.after_epoch, self) if callbacks.any else None,
                 Progress(len(span), progress if ranks.rank == 0 else False),

@@ -11,10 +11,6 @@ from typing import Any
 import numpy as np
 
 
-def address(array: np.ndarray) -> int:
-    return array.ctypes.data
-
-
 def leading_dimension(shape: Sequence[int], strides: Sequence[int]) -> int | None:
     """The items from one column of a matrix to the next, if it is stored by columns."""
     (rows, columns), (down, across) = shape, strides
@@ -35,7 +31,7 @@ def routine(name: str, dtype: np.dtype) -> Callable[..., int]:
 
     def by_reference(x: Any) -> Any:
         if isinstance(x, np.ndarray):
-            return void(address(x))
+            return void(x.ctypes.data)
         return x if isinstance(x, bytes) else ctypes.byref(ctypes.c_int64(x))
 
     def call(*args: Any) -> int:

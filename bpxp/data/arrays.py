@@ -97,3 +97,8 @@ def check_inputs(shape: tuple[int, ...], n_inputs: int) -> None:
     raise ValueError(
         f"x has shape {tuple(shape)} but the network takes {n_inputs} inputs. {remedy}"
     )
+
+
+def some_rows(n: int, most: int, seed: int = 0) -> np.ndarray:
+    """The positions of up to so many of n rows, drawn at random but the same every time."""
+    return np.random.default_rng(seed).permutation(n)[:most]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bpxp.backend import to_numpy
+from bpxp.data.arrays import some_rows
 from bpxp.estimators.group import Builder, Group
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.training import Trainer
@@ -43,9 +44,7 @@ def compete(
         relevance = None
         if tall and recipe.steps and any(np.isfinite(y).all() for y in outputs):
             best = groups[int(np.argmin([judge.errors(y).sum() for y in outputs]))]
-            sample = data.x[
-                np.random.default_rng(seed).permutation(len(data.t))[:_ROWS_FOR_RELEVANCE]
-            ]
+            sample = data.x[some_rows(len(data.t), _ROWS_FOR_RELEVANCE, seed)]
             model = replace(blank, members=(best.member(),))
             relevance = model.relevance(sample, best.network.engine)
         group, earlier = trainer.fit(build(recipe, seed + i, relevance), recipe)
@@ -54,18 +53,15 @@ def compete(
             factors[i], y = judge.sharpening(y)
         if folds.leave_rows_unused:  # the splits have served to find how long to train
             epochs = max(1, int(np.median(group.history.best_epochs)))
-            whole = (
-                build(recipe, seed + i, relevance),
-                replace(recipe, max_iter=epochs, cut_short=False),
-            )
-            group, _ = replace(trainer, folds=None, deadline=None).fit(*whole)
+            afresh = build(recipe, seed + i, relevance)
+            shortened = replace(recipe, max_iter=epochs, cut_short=False)
+            group, _ = replace(trainer, folds=None, deadline=None).fit(afresh, shortened)
         groups.append(group)
         outputs.append(y)
 
-    linear = (len(groups) == len(recipes) and recipes[-1].is_linear) * (
-        groups[-1].network.sizes[0] + 1
-    )
-    shares, blended = judge.weigh(np.array(outputs), 1 if only_best else _ROUNDS, linear)
+    linear = len(groups) == len(recipes) and recipes[-1].is_linear
+    linear_weights = groups[-1].network.sizes[0] + 1 if linear else 0
+    shares, blended = judge.weigh(np.array(outputs), 1 if only_best else _ROUNDS, linear_weights)
     if linear and shares[-1] and not (folds.given or only_best):
         # It has no epoch to choose, and every row counts.
         groups[-1], _ = replace(trainer, folds=None).fit(groups[-1], recipes[-1])

@@ -26,7 +26,7 @@ _SLOWING, _LEAST_RATE = 5, 1e-6  # of scikit-learn's adaptive rate
 _LEAST_PATIENCE = 15  # epochs
 _ABSURD_LOSS = 1e4  # for each output, where the targets are of size 1
 # Choosing an epoch flatters a few rows held out, so they are judged at so many epochs. With this
-# many groups in a fold, it flatters their error by about 1%.
+# many groups in a fold, it flatters their error too little to repay that.
 _SNAPSHOTS, _TOO_MANY_TO_FLATTER = 14, 200
 # The inputs worked out at once: a cache's worth, or a launch's.
 _CPU_CELLS, _GPU_CELLS = 1 << 15, 1 << 23

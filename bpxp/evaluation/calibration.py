@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from bpxp.data.arrays import some_rows
 from bpxp.evaluation import rows
 from bpxp.evaluation.noise import fit_noise
 from bpxp.fitted import FittedModel
@@ -37,7 +38,7 @@ def calibrated(
     if not len(tested):
         return replace(model, intervals=Intervals(residuals))
     most = max(_FEWEST_SCORED_ROWS, _MOST_SCORES // answers.shape[1])
-    some = np.sort(np.random.default_rng(0).permutation(len(tested))[:most])
+    some = np.sort(some_rows(len(tested), most))
     errors, some = residuals[some], tested[some]
     groups = rows.labels_of(groups[some])
     weight = evidence(errors, groups, None if weight is None else weight[some])
@@ -62,7 +63,7 @@ def _extent(
     model: FittedModel, x: np.ndarray, errors: np.ndarray, spread: np.ndarray, engine: Engine | None
 ) -> Extent:
     most = max(_FEWEST_GRADIENT_ROWS, _GRADIENTS // errors.shape[1])
-    sample = x[np.random.default_rng(0).permutation(len(x))[:most]]
+    sample = x[some_rows(len(x), most)]
     influence = model.influence(sample, engine) * model.scaling.tables["scale"][:, None]
     influence = np.minimum(influence, spread[:, None])  # which a steep stretch can seem to exceed
     # Any column may have an effect that the noise hid.

@@ -39,7 +39,7 @@ def equal_rows(x: Matrix) -> np.ndarray:
         x.data = (rng.random(len(values)) * (values != 0))[which]
         x = (x @ rng.random(x.shape[1]))[:, None]
     x = np.ascontiguousarray(np.where(np.isnan(x), np.inf, x + 0.0))  # one NaN, and one zero
-    return labels_of(x.view(np.dtype((np.void, x.strides[0] if len(x) > 1 else x.nbytes))))
+    return labels_of(x.view(np.dtype((np.void, x.shape[1] * x.itemsize))))
 
 
 def in_both(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from bpxp.data.arrays import dense
+from bpxp.data.arrays import dense, some_rows
 from bpxp.evaluation import rows
 from bpxp.evaluation.rows import Rows
 from bpxp.fitted.inputs import moments
@@ -68,7 +68,7 @@ def _near(x: np.ndarray) -> np.ndarray:
     if n < _FEWEST_NEAR_ROWS or x.size > _MOST_CELLS:
         return np.arange(n)
     z = _ranked(x)
-    distances = np.partition(cdist(z[_sample(n, _PROBES)], z), _MOST_NEAR, axis=1)
+    distances = np.partition(cdist(z[some_rows(n, _PROBES)], z), _MOST_NEAR, axis=1)
     distances = np.sort(distances[:, : _MOST_NEAR + 1], axis=1)[:, 1:]
     near, far = distances[:, :-1], distances[:, 1:]
     jumps = far > _JUMP * near
@@ -97,7 +97,7 @@ def shared_error(data: Rows, twins: np.ndarray) -> float:
     within, sizes = rows.variance_within(data.t, twins).sum(), np.bincount(twins)
     if not within or len(sizes) < 2:
         return 1.0
-    some = _sample(len(sizes), min(_NEIGHBOUR_ROWS, max(2, _MOST_CELLS // data.x.shape[1])))
+    some = some_rows(len(sizes), min(_NEIGHBOUR_ROWS, max(2, _MOST_CELLS // data.x.shape[1])))
     z, mean = _standardised(data.x[rows.firsts(twins)[some]]), rows.means(data.t, twins)[some]
     nearest = (cdist(z, z) + np.diag(np.full(len(z), np.inf))).argmin(axis=1)
     between = np.square(mean - mean[nearest]).sum(axis=1).mean() / 2
@@ -114,10 +114,6 @@ def _standardised(x: Matrix) -> np.ndarray:
     x = dense(x)
     mean, deviation = moments(x, None)
     return np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
-
-
-def _sample(n: int, most: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(n)[:most]
 
 
 @dataclass(frozen=True)
@@ -159,8 +155,9 @@ def merge(pooled: Pooled, by_mean: bool, counts: bool) -> Pooled:
     if equal.max() > source.max() and rows.variance_within(_ranked(data.x), source).max() > _TIGHT:
         source = equal
     worth, first = rows.worth(twins, shared_error(data, twins)), rows.firsts(source)
-    weight = np.bincount(source, worth * data.weights)
-    t = rows.sums(data.t * (worth * data.weights)[:, None], source) / weight[:, None]
+    each = worth * data.weights
+    weight = np.bincount(source, each)
+    t = rows.sums(data.t * each[:, None], source) / weight[:, None]
     if not counts:
         weight *= np.minimum(np.bincount(source, worth), 1).sum() / worth.sum()
     x = data.x[first]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bpxp.data.arrays import some_rows
 from bpxp.fitted.cells import UNKNOWN
 from bpxp.fitted.inputs import moments, size_of
 from bpxp.fitted.schema import Schema
@@ -37,7 +38,7 @@ class Extent:
     def of(cls, x: np.ndarray, schema: Schema, influence: np.ndarray) -> "Extent":
         unknown = schema.is_category & (x == UNKNOWN).any(axis=0)
         unseen = 1.0 - np.array([np.isnan(x).any(axis=0), unknown])
-        x = x[np.random.default_rng(0).permutation(len(x))[:_ROWS]]
+        x = x[some_rows(len(x), _ROWS)]
         centre, deviation = moments(x, None)
         spread = np.fmax(deviation, np.ptp(schema.ranges, axis=1) / _SPREADS_A_RANGE)
         spread = np.where(spread > 0, spread, np.inf)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bpxp.data.arrays import is_sparse
+from bpxp.data.arrays import is_sparse, some_rows
 from bpxp.fitted.schema import Matrix, Schema, ranges
 from bpxp.fitted.transforms import Indicators, Scaled, SoftClipped, Transform
 
@@ -119,8 +119,7 @@ class Summary:
     @cached_property
     def _sorted(self) -> np.ndarray:
         """The varying columns, each in order with its blanks last."""
-        n = len(self.matrix)
-        rows = np.random.default_rng(0).permutation(n)[:_ROWS_FOR_QUANTILES]
+        rows = some_rows(len(self.matrix), _ROWS_FOR_QUANTILES)
         extremes = self.ranges[self.varying].T  # which a sample of the rows could miss
         return np.sort(np.vstack([self.matrix[np.ix_(rows, self.varying)], extremes]), axis=0)
 
