@@ -14,7 +14,7 @@ from bpxp.estimators import coefs
 from bpxp.estimators.group import Group
 from bpxp.fitted import Column, FittedModel
 from bpxp.fitted.methods import ModelMethods
-from bpxp.fitted.transforms import Indicators, SoftClipped
+from bpxp.fitted.transforms import Indicators, LookedUp, SoftClipped
 from bpxp.network import Network
 from bpxp.training.history import History, Stop
 
@@ -63,9 +63,11 @@ class FittedAttributes(ModelMethods):
     @property
     def unused_columns_(self) -> tuple[str, ...]:
         used = self.input_ranges_[:, 0] < self.input_ranges_[:, 1]
-        for each in self._lead.inputs:
-            # A lone indicator is only there because a network needs an input.
-            used[each.columns] |= isinstance(each, Indicators) and self._network.sizes[0] > 1
+        for member in self.model_.members:
+            for each in member.inputs:
+                # A lone indicator is only there because a network needs an input.
+                used[each.columns] |= isinstance(each, Indicators) and member.model.sizes[0] > 1
+                used[each.columns] |= isinstance(each, LookedUp)
         return tuple(c.name for c, is_used in zip(self.columns_, used, strict=True) if not is_used)
 
     # The networks

@@ -19,24 +19,28 @@ from bpxp.data.arrays import dense
 from bpxp.estimators import samples
 from bpxp.estimators.attributes import FittedAttributes
 from bpxp.estimators.candidates import Problem, candidates
+from bpxp.estimators.continuing import open_to_training, warm_recipe
+from bpxp.estimators.effects import with_effects, without_copies
 from bpxp.estimators.group import Builder, Group
 from bpxp.estimators.holding_out import read_cv
 from bpxp.estimators.planning import Choice, Given, plan
-from bpxp.estimators.recipes import Recipe, for_partial_fit, shape_of
-from bpxp.estimators.selection import compete
+from bpxp.estimators.recipes import Recipe, for_partial_fit
+from bpxp.estimators.selection import Contest, Outcome, Unseen
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Parameters, Settings, read_settings
 from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
 from bpxp.evaluation.rows import Rows, labels_of
+from bpxp.evaluation.truth_tables import rows_a_case
 from bpxp.fitted import FittedModel, Schema, cells, member
 from bpxp.fitted.inputs import Summary, scale_for
 from bpxp.fitted.schema import Matrix
 from bpxp.fitted.transforms import Scaled, sources
-from bpxp.nn.losses import Loss
+from bpxp.nn.losses import Loss, Squared
 from bpxp.training.history import Stop
 from bpxp.training.stopping import Deadline
 
 Stage = Literal["first", "warm", "more"]
+_LEAST_LOGGED = 1e-12  # of the largest target; scaling has rounded away a smaller one
 _ROWS_OF_A_STREAM = 10_000  # that partial_fit sizes its network for, since more are to come
 
 
@@ -75,7 +79,13 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
             warnings.warn(idle, stacklevel=2)
         warm = settings.warm_start and self.__sklearn_is_fitted__()
         new = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
-        data, kept = new._rows(X, y, sample_weight, "warm" if warm else "first")
+        stage: Stage = "warm" if warm else "first"
+        data, kept = new._rows(X, y, sample_weight, stage)
+        if len(slips := new._mistyped(data.x, y, kept)):
+            weight = samples.weights(1 if sample_weight is None else sample_weight, len(y))
+            weight[slips] = 0
+            new = copy(self) if warm else self._unfitted()
+            data, kept = new._rows(X, y, weight, stage)
         own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
         if groups is not None:
             groups = labels_of(samples.groups(groups, len(y))[kept])
@@ -87,39 +97,36 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         return self
 
     def _fit(self, given: Given, settings: Settings, deadline: Deadline | None) -> None:
-        seed, rows, own = self._seed(), len(given.rows.t), given.validation
-        warm = self.__sklearn_is_fitted__()
-        before = len(self.history) if warm else 0
+        rows, own, warm = given.rows, given.validation, self.__sklearn_is_fitted__()
         if warm:
-            self._widen_ranges(given.rows.x)
+            self._widen_ranges(rows.x)
+            self.groups_, fixed, _ = open_to_training(self.groups_, rows)
+        before, seed = len(self.history) if warm else 0, self._seed()
         choose, is_category = partial(self._choose, settings), self.model_.schema.is_category
         choice, data, folds, pooled, too_few = plan(given, choose, self._loss(), is_category, seed)
-        summary, recipes = choice.summary, choice.recipes
-        if warm and folds and folds.leave_rows_unused:  # the latest rows are the ones to go on with
-            folds = None
         score = self._score_outputs if settings.early_stopping else None
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score, deadline)
-
-        outputs: Any = np.full(data.t.shape, np.nan) if too_few else None
-        if summary and folds:
-            build, only_best = self._builder(summary, data, True), settings.n_networks is not None
-            groups, outputs = compete(recipes, build, trainer, self.model_, seed, only_best)
-        elif summary:
-            recipe = replace(recipes[0], smoothing=0.0)  # there are no rows to undo it by
-            groups = [trainer.fit(self._builder(summary, data, True)(recipe, seed), recipe)[0]]
+        if choice.summary:
+            contest = self._contest(choice.summary, trainer, settings, pooled.groups, seed)
+            outcome = contest.run(choice.problem, choice.recipes)
         else:
-            groups = [trainer.fit(*pair)[0] for pair in zip(self.groups_, recipes, strict=True)]
-        self._adopt([group.without_diverged() for group in groups])
+            outcome = Outcome(self._train_on(trainer, choice.recipes, fixed))
+        self._adopt([group.without_diverged() for group in outcome.groups])
+
         if own and folds:
             if warm:
-                outputs = sum(each.blended(member.outputs, own.x) for each in self.model_.members)
-            first = slice(len(own.t))
-            self._calibrate(own, outputs[first], folds.groups[first], given.rows.x)
-        elif outputs is not None:
-            each = pooled.source
-            self._calibrate(given.rows, outputs[each], pooled.groups[each], given.rows.x)
+                each = [m.blended(member.outputs, own.x) for m in self.model_.members]
+                outcome = outcome._replace(outputs=np.sum(each, axis=0))
+            first = np.arange(len(own.t))
+            self._calibrate(own, outcome.at(first), folds.groups[first], rows.x)
+        elif outcome.outputs is not None:
+            self._calibrate(rows, outcome.at(pooled.source), pooled.groups[pooled.source], rows.x)
+        elif too_few:
+            self._calibrate(rows, Unseen(np.nan * rows.t), pooled.groups[pooled.source], rows.x)
+        if choice.summary:
+            self._finish(rows, choice.problem)
         self.n_iter_ = len(self.history) - before
-        self.t_, self.tally_ = self.t_ + self.n_iter_ * rows, None
+        self.t_, self.tally_ = self.t_ + self.n_iter_ * len(rows.t), None
         if any(g.cut_short and Stop.EPOCHS in g.history.stops for g in self.groups_):
             warnings.warn(
                 f"Maximum iterations ({self.max_iter}) reached, and training has not converged. "
@@ -128,10 +135,25 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
                 stacklevel=3,
             )
 
+    def _contest(
+        self, summary: Summary, trainer: Trainer, settings: Settings, groups: np.ndarray, seed: int
+    ) -> Contest:
+        build, folds = self._builder(summary, trainer.data, True), trainer.folds
+        users = folds if folds and (folds.given or settings.n_splits) else None
+        only_best = settings.n_networks is not None
+        return Contest(build, trainer, seed, only_best, folds.groups if folds else groups, users)
+
+    def _train_on(self, trainer: Trainer, recipes: list[Recipe], fixed: list[Group]) -> list[Group]:
+        data = open_to_training([*self.groups_, *fixed], trainer.data)[2]
+        if trainer.folds and trainer.folds.leave_rows_unused:  # the latest are those to go on with
+            trainer = replace(trainer, folds=None)
+        pairs = zip(self.groups_, recipes, strict=True)
+        return [*(replace(trainer, data=data).fit(*pair)[0] for pair in pairs), *fixed]
+
     def _choose(self, settings: Settings, data: Rows) -> Choice:
         if self.__sklearn_is_fitted__():
             problem = self._problem(data, None, settings)
-            return Choice(None, problem, [_continuing(group, problem) for group in self.groups_])
+            return Choice(None, problem, [warm_recipe(group, problem) for group in self.groups_])
         summary = Summary(data.x, self.model_.schema, data.weight)
         problem = self._problem(data, summary, settings)
         return Choice(summary, problem, candidates(problem))
@@ -151,20 +173,23 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
             new = self._unfitted()
             data = new._rows(X, y, sample_weight, "first", **declared)[0]
             summary = Summary(data.x, new.model_.schema, data.weight)
+            summary.effects = with_effects(summary, data, np.arange(len(data.t)))[0]
             alone = replace(settings, n_networks=settings.n_networks or 1)
             problem = replace(new._problem(data, summary, alone), rows=_ROWS_OF_A_STREAM)
             recipe = replace(candidates(problem)[0], steps=None)
             group = new._builder(summary, data, False)(recipe, self._seed())
+            group = replace(group, inputs=without_copies(group.inputs, summary))
             choices = for_partial_fit(group.network, settings).choices()
             new.groups_ = [replace(group, choices=choices | {"activation": recipe.activation})]
             new.tally_, self.__dict__ = Tally(), new.__dict__
         if self.tally_:
             data = self._rescale(data, self.tally_)
-        for group in self.groups_:
+        learners, fixed, data = open_to_training(self.groups_, data)
+        for group in learners:
             Trainer(data).one_epoch(group, for_partial_fit(group.network, settings))
         self.n_iter_, self.t_ = 1, self.t_ + len(data.t)
         self._widen_ranges(data.x)
-        self._adopt(self.groups_)
+        self._adopt(learners + fixed)
         return self
 
     def _rescale(self, data: Rows, before: Tally) -> Rows:
@@ -182,15 +207,11 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         return data._replace(t=self._rescale_targets(y, mean[-k:], deviation[-k:]))
 
     def _warn_of_new_categories(self, x: Matrix) -> None:
-        few = [
-            (i, c.name)
-            for i, c in enumerate(self.model_.columns)
-            if 0 < len(c.categories) <= cells.FEW_CATEGORIES
-        ]
-        if names := [name for i, name in few if cells.UNKNOWN in x[:, i]]:
+        columns = enumerate(self.model_.columns)
+        if names := [c.name for i, c in columns if c.categories and cells.UNKNOWN in x[:, i]]:
             warnings.warn(
                 f"The columns {names} have new categories, which partial_fit cannot learn. Begin "
-                "with a batch that holds them all.",
+                "with a batch that holds each of them twice or more.",
                 stacklevel=4,
             )
 
@@ -208,12 +229,21 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _builder(self, summary: Summary, data: Rows, complete: bool) -> Builder:
-        return Builder(summary, data.t, self._loss(), self.backend, self.jit, complete)
+        return Builder(self.model_, summary, data.t, self._loss(), self.backend, self.jit, complete)
 
     def _problem(self, data: Rows, summary: Summary | None, settings: Settings) -> Problem:
         inputs = summary.inputs(None) if summary else self.groups_[0].inputs
         sizes = len(sources(inputs)), len(summary.varying) if summary else 0, data.t.shape[1]
-        return Problem(len(data.t), *sizes, is_classifier(self), self.sparse_, settings)
+        problem = Problem(len(data.t), *sizes, is_classifier(self), self.sparse_, settings)
+        if not (summary and settings.leave_the_model_open):
+            return problem
+        y, is_category = self._unscaled(data.t), self.model_.schema.is_category
+        return replace(
+            problem,
+            least_squares=type(self._loss()) is Squared,
+            positive=bool((y > _LEAST_LOGGED * y.max(axis=0)).all()),
+            rows_a_case=0 if settings.n_splits else rows_a_case(data, is_category, problem.classes),
+        )
 
     def _table(self, X: Any, reset: bool = False) -> Any:
         table = samples.table(X)
@@ -287,6 +317,14 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:
         """What `score` would give."""
 
+    def _mistyped(self, x: Matrix, y: Any, kept: np.ndarray) -> np.ndarray:
+        """The positions of rows to leave out. x holds the rows of y that are `kept`."""
+        return kept[:0]
+
+    @abstractmethod
+    def _finish(self, rows: Rows, problem: Problem) -> None:
+        """Last of all in a first fit: bound the answers, as these rows call for."""
+
     def _solvers(self) -> tuple[str, ...]:
         return SOLVERS
 
@@ -303,7 +341,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
 
     @abstractmethod
     def _calibrate(
-        self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
+        self, tested: Rows, unseen: Unseen, groups: np.ndarray, learnt_from: Matrix | None
     ) -> None:
         """Take note of the networks' outputs for rows that they did not train on."""
 
@@ -314,16 +352,3 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _continuing(group: Group, problem: Problem) -> Recipe:
-    """What the settings now ask for, on networks that exist already."""
-    settings, shape = problem.settings, shape_of(group.network)
-    asked = {"hidden_layer_sizes": settings.layers, **settings.overrides}
-    for name, now in (shape | {"activation": group.choices["activation"]}).items():
-        if asked.get(name) is not None and asked[name] != now:
-            raise ValueError(f"warm_start goes on with the same networks, so {name} cannot change.")
-    solver = group.choices["solver"]
-    solvers = (solver,) if solver in settings.solvers else settings.solvers
-    settings = replace(settings, solvers=solvers, layers=shape["hidden_layer_sizes"])
-    return replace(candidates(replace(problem, settings=settings))[0], **shape)

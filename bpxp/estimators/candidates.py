@@ -12,6 +12,9 @@ from bpxp.estimators.settings import STOCHASTIC, Settings
 from bpxp.fitted.inputs import STEPS_APART
 
 # Sizes of table, in rows.
+_FEWEST_FOR_A_SURFACE, _MOST_FOR_A_SURFACE = 3, 600  # its cost is the cube of the rows
+FEWEST_TO_FOLD = 8
+_TANH_FROM = 40  # with fewer, a network beats a surface by luck alone
 _EXACT = 12  # fewer cannot tell noise from signal, as in a truth table
 _STEPS_FROM, _STEPS_FROM_FOR_CLASSES = 40, 100  # fewer cannot place soft steps
 _WATCHED_FROM = 100  # a handful of held rows picks a worse epoch than a Bayesian prior does
@@ -31,6 +34,7 @@ _MOST_STEPS, _MOST_STEP_CELLS = 256, 2e8  # soft steps in all; and times the row
 _MANY_ANSWERS = 50_000  # rows times classes, which can feed layers of 256
 _RATE, _GENTLE_RATE = 0.01, 0.005  # the latter for soft steps on a large table
 _SMOOTHING = 0.1  # of labels
+_EVIDENCE_STEPS = 80  # to tune a surface; most stop far sooner
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class Problem:
     classes: bool
     sparse: bool
     settings: Settings
+    least_squares: bool = False  # whether the loss is the squared error
+    positive: bool = False  # whether every target is
+    rows_a_case: float = 0.0  # if it is a truth table, or the like; else 0
 
     @property
     def solver(self) -> str:
@@ -169,27 +176,60 @@ def _shallow(problem: Problem) -> Recipe:
     return replace(_smooth(problem), hidden_layer_sizes=(100,), activation="relu", steps=None)
 
 
+def _by_heart(problem: Problem) -> Recipe:
+    """With next to no weight decay, and no rows held out."""
+    recipe = Recipe("lm", (32,), "tanh", 100, dtype="float64", alpha=1e-3, tol=1e-7)
+    if problem.affords(recipe) and not problem.sparse:
+        return recipe
+    return _by_batches(problem, (128,), "silu", 1, learning_rate_init=_RATE)
+
+
+def _surface(problem: Problem) -> Recipe:
+    return Recipe("evidence", (), "identity", _EVIDENCE_STEPS, dtype="float64")
+
+
+def _logged_surface(problem: Problem) -> Recipe:
+    return replace(_surface(problem), logged=True)
+
+
+def _suits_surface(problem: Problem) -> bool:
+    few = _FEWEST_FOR_A_SURFACE <= problem.rows <= _MOST_FOR_A_SURFACE
+    is_open = problem.settings.leave_the_model_open and not problem.sparse
+    return few and problem.least_squares and is_open
+
+
+def _surface_suffices(problem: Problem) -> bool:
+    return _suits_surface(problem) and FEWEST_TO_FOLD <= problem.rows < _TANH_FROM
+
+
 class Candidate(NamedTuple):
     recipe: Callable[[Problem], Recipe]
     suits: Callable[[Problem], Any]
 
 
-# The first that suits is the safest alone. A linear model, if any, must come last.
+# The first that suits is the safest alone.
 CANDIDATES = (
-    Candidate(_small_tanh, _suits_small_tanh),
-    Candidate(_smooth, lambda p: not _suits_small_tanh(p)),
+    Candidate(_surface, _suits_surface),
+    Candidate(_logged_surface, lambda p: _suits_surface(p) and p.positive),
+    Candidate(_small_tanh, lambda p: _suits_small_tanh(p) and not _surface_suffices(p)),
+    Candidate(_smooth, lambda p: not (_suits_small_tanh(p) or _suits_surface(p))),
     Candidate(
         _stepped_relu, lambda p: p.rows >= (_STEPS_FROM_FOR_CLASSES if p.classes else _STEPS_FROM)
     ),
     Candidate(_stepped_silu, lambda p: not (p.small or p.classes)),
     Candidate(_shallow, lambda p: p.settings.layers is None and p.settings.overrides.get("alpha")),
-    Candidate(_linear, lambda p: p.settings.layers is None and p.allows(_linear(p))),
+    Candidate(
+        _linear,
+        lambda p: p.settings.layers is None and p.allows(_linear(p)) and not _suits_surface(p),
+    ),
 )
 
 
 def candidates(problem: Problem) -> list[Recipe]:
     """The recipes worth trying, with the user's settings obeyed."""
-    if problem.solver in STOCHASTIC:
+    if problem.rows_a_case:
+        recipes = [_by_heart(problem)]
+    elif problem.solver in STOCHASTIC:
         recipes = [each.recipe(problem) for each in CANDIDATES if each.suits(problem)]
     elif problem.solver == "bayesian_lm":
         recipes = [_bayesian(problem)]
@@ -200,3 +240,9 @@ def candidates(problem: Problem) -> list[Recipe]:
     if problem.sparse or problem.settings.n_networks == 1:  # whose weights apply to X itself
         recipes = [replace(recipes[0], n_networks=1, steps=None, smoothing=0.0)]
     return [obeying(recipe, problem.settings) for recipe in recipes]
+
+
+def with_screened(recipes: list[Recipe], screened: list[Recipe]) -> list[Recipe]:
+    """Both lists as one. Soft steps come last and once, as they follow the best before them."""
+    plain = [recipe for recipe in recipes + screened if not recipe.steps]
+    return plain + [recipe for recipe in recipes if recipe.steps]

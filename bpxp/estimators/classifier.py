@@ -12,6 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from bpxp.backend import to_numpy
 from bpxp.estimators import samples
 from bpxp.estimators.base import BaseMLP, Stage
+from bpxp.estimators.candidates import Problem
+from bpxp.estimators.selection import Unseen
 from bpxp.evaluation.calibration import evidence
 from bpxp.evaluation.rows import Rows, labels_of
 from bpxp.fitted import FittedModel, Schema
@@ -145,21 +147,28 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return np.array([self.class_weight.get(label, 1.0) for label in known], float)[index]
 
     def _calibrate(
-        self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
+        self, tested: Rows, unseen: Unseen, groups: np.ndarray, learnt_from: Matrix | None
     ) -> None:
+        if len(held := np.flatnonzero(~np.isnan(unseen.outputs).any(axis=1))):
+            errors = (tested.t - unseen.outputs)[held]
+            self._hedge(tested.take(held), evidence(errors, labels_of(groups[held]), None).sum())
+
+    def _finish(self, rows: Rows, problem: Problem) -> None:
+        if problem.rows_a_case:  # each answer rests on its own rows alone
+            self._hedge(rows, problem.rows_a_case)
+
+    def _hedge(self, rows: Rows, n: float) -> None:
         """n rows cannot show more certainty than p <- (n p + the class's frequency) / (n + 1).
 
         One network is left alone, so that its `coefs_` give its answers.
         """
-        held = np.flatnonzero(~np.isnan(outputs).any(axis=1))
-        if self.n_networks_ == 1 or not len(held):
+        if self.n_networks_ == 1:
             return
-        tested, k = tested.take(held), len(self.model_.outputs)
-        doubt = 1 / (1 + evidence(tested.t - outputs[held], labels_of(groups[held]), None).sum())
+        doubt, k = 1 / (1 + n), len(self.model_.outputs)
         plain = (
             to_probabilities(k) if isinstance(self.model_.task, Classes) else Picked(np.arange(k))
         )
-        usual = plain.value(np.average(tested.t, 0, tested.weights)[plain.columns], np)
+        usual = plain.value(np.average(rows.t, 0, rows.weights)[plain.columns], np)
         offset, scale = plain.value(np.zeros(k), np), plain.slope(np.zeros(k), np)
         offset = (1 - doubt) * offset + doubt * usual
         scaling = Rescaled(plain.columns, offset, (1 - doubt) * scale)

@@ -8,7 +8,9 @@ import numpy as np
 
 from bpxp.backend import resolve, to_numpy
 from bpxp.estimators.recipes import Recipe
-from bpxp.fitted import Member
+from bpxp.estimators.surface_network import layout
+from bpxp.estimators.surfaces import Surface
+from bpxp.fitted import FittedModel, Member
 from bpxp.fitted.inputs import Summary
 from bpxp.fitted.transforms import Transform, sources
 from bpxp.jit import Jit
@@ -48,20 +50,27 @@ class Group:
 class Builder:
     """Makes untrained groups for one table."""
 
+    blank: FittedModel  # that they are to be members of
     summary: Summary
     targets: np.ndarray
     loss: Loss
     backend: Any
     jit: Jit
     complete: bool  # whether these are all the rows, so that what is constant will stay so
+    useful: np.ndarray | None = None  # the few columns that stand out
+
+    def summary_for(self, recipe: Recipe) -> Summary:
+        screened = recipe.screened and self.useful is not None
+        return self.summary.only(np.asarray(self.useful)) if screened else self.summary
 
     def __call__(self, recipe: Recipe, seed: int, relevance: np.ndarray | None = None) -> Group:
-        inputs, (rows, outputs) = self.summary.inputs(recipe.steps, relevance), self.targets.shape
+        summary, (rows, outputs) = self.summary_for(recipe), self.targets.shape
+        inputs = summary.inputs(recipe.steps, relevance)
         columns, jit = sources(inputs), self.jit
         brief = recipe.is_linear and len(columns) * outputs * rows < _COMPILE_ABOVE
         if jit is None and brief and not resolve(self.backend).is_gpu:
             jit = False
-        curve = len(self.summary.varying) <= _MOST_TILED_COLUMNS and rows >= _FEWEST_TILED_ROWS
+        curve = len(summary.varying) <= _MOST_TILED_COLUMNS and rows >= _FEWEST_TILED_ROWS
         network = Network(
             (len(columns), *recipe.hidden_layer_sizes, outputs),
             recipe.activation,
@@ -81,3 +90,19 @@ class Builder:
             layers[-1] *= ~flat[:, None]
             network.weights = layers
         return Group(inputs, network, History(recipe.n_networks), recipe.choices())
+
+    def solved(self, surface: Surface, recipe: Recipe) -> Group:
+        """The surface as a group of one network. Its epochs are the steps that tuned its prior."""
+        inputs, layers, activations = layout(surface)
+        sizes = (len(sources(inputs)), *map(len, layers))
+        place: dict[str, Any] = {"backend": self.backend, "dtype": "float64", "jit": self.jit}
+        network = Network(sizes, activations, loss=self.loss, **place)
+        network.weights = layers
+        history, steps = History(1), max(len(each.losses) for each in surface.tuned)
+        curves = (np.pad(e.losses, (0, steps - len(e.losses)), "edge") for e in surface.tuned)
+        history.extend(steps, {"loss": sum(curves, np.zeros(steps))[:, None]})
+        history.best_epochs[:], history.stops = steps, [surface.tuned[-1].stop]
+        activation = activations[0] if activations else "identity"
+        recipe = replace(recipe, hidden_layer_sizes=sizes[1:-1], activation=activation)
+        choices = recipe.choices() | {"surface": surface.kind.name, "logged": recipe.logged}
+        return Group(inputs, network, history, choices, cut_short=recipe.cut_short)

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from bpxp.estimators.candidates import Problem
+from bpxp.estimators.candidates import FEWEST_TO_FOLD, Problem
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.settings import STOCHASTIC
 from bpxp.evaluation.rows import equal_rows, firsts
 from bpxp.evaluation.splits import Folds, Split, fair_order, in_turns
 from bpxp.evaluation.twins import Pooled
 
-FEWEST_TO_FOLD = 8  # rows
 _FEWEST_TO_SPARE = 100  # for a lone network to give up some rows unasked
 _FEWEST_FOLDS, _MOST_FOLDS = 5, 10
 _MANY = 600  # groups: from here folds are of one size, which is quicker, and a few are never held
@@ -26,6 +25,8 @@ def holds_out(problem: Problem, recipe: Recipe) -> bool:
     settings = problem.settings
     if settings.n_splits or settings.early_stopping is not None:
         return bool(settings.n_splits or settings.early_stopping)
+    if problem.rows_a_case:
+        return False
     stochastic = recipe.solver in STOCHASTIC
     own_rules = settings.watches_for_plateau if stochastic else settings.solver_named
     can_spare = problem.rows >= _FEWEST_TO_SPARE and not (own_rules or settings.warm_start)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bpxp.estimators.candidates import Problem
-from bpxp.estimators.holding_out import FEWEST_TO_FOLD, holds_out, own_folds, stages, users_folds
+from bpxp.estimators.candidates import FEWEST_TO_FOLD, Problem
+from bpxp.estimators.holding_out import holds_out, own_folds, stages, users_folds
 from bpxp.estimators.recipes import Recipe
 from bpxp.estimators.settings import STOCHASTIC
 from bpxp.evaluation.rows import Rows, in_both
@@ -75,5 +75,9 @@ def plan(
         data = data._replace(weight=data.weights / given.rows.weight.mean())  # n rows' evidence
     if own := given.validation:
         data, folds = with_own_rows(data, pooled.groups, own, find_twins(own, is_category))
-    too_few = folded and not folds and len(given.rows.t) >= FEWEST_TO_FOLD
+    too_few = (
+        bool(folded or choice.problem.rows_a_case)
+        and not folds
+        and len(given.rows.t) >= FEWEST_TO_FOLD
+    )
     return Plan(choice, data, folds, pooled, too_few)

@@ -63,6 +63,13 @@ class Recipe:
     shuffle: bool = True
     max_fun: int | None = None
     cut_short: bool = False  # whether running out of epochs deserves a warning
+    logged: bool = False  # whether a surface is of the targets' logs
+    screened: bool = False  # whether it takes only the few columns that stand out
+
+    @property
+    def is_surface(self) -> bool:
+        """Whether it is one of `surfaces`, whose layers and activation follow from the rows."""
+        return self.solver == "evidence"
 
     @property
     def is_linear(self) -> bool:

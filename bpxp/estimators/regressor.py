@@ -1,6 +1,7 @@
 """The regressor: scaled targets, the other losses, and conformal intervals."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,20 +10,29 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
+from bpxp.backend import to_numpy
 from bpxp.common import checks
+from bpxp.data.arrays import dense
 from bpxp.estimators import samples
 from bpxp.estimators.base import BaseMLP, Stage
+from bpxp.estimators.candidates import Problem
+from bpxp.estimators.selection import Unseen
 from bpxp.estimators.settings import SOLVERS
 from bpxp.evaluation.calibration import calibrated
 from bpxp.evaluation.rows import Rows
+from bpxp.evaluation.slips import mistyped
 from bpxp.evaluation.twins import find_twins, with_twins
 from bpxp.fitted import FittedModel, Schema
-from bpxp.fitted.inputs import moments, scale_for, winsorised
+from bpxp.fitted.inputs import moments, scale_for, skewness, winsorised
 from bpxp.fitted.schema import Matrix
-from bpxp.fitted.transforms import Rescaled
-from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Poisson, Quantile
+from bpxp.fitted.transforms import Floored, Rescaled
+from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Poisson, Quantile, Squared
 from bpxp.nn.tasks import Counts, Values
 
+_MOST_NAMED = 10  # rows, in a warning
+_SKEWED = 1.0  # the skewness from which a target that is never negative is taken to be bound by 0
+_NO_FLOOR = -1e38  # as low as an export in float32 can hold
+_ROUNDING = 1e-12  # of the targets' scale, that scaling and unscaling may move a 0 by
 _LOSSES = {
     "squared_error": LOSSES["squared"],
     "absolute_error": LOSSES["absolute"],
@@ -45,6 +55,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         `n_networks` says otherwise.
     solver : "adam", "sgd", "lbfgs", "lm" (Levenberg-Marquardt), "bayesian_lm", "scg" or "rprop".
     dropout : the share of hidden units that each sample leaves out.
+    outliers : "auto" leaves out, with a warning, the few rows whose target is plainly mistyped.
+        "keep" takes every target as true.
     n_networks : how many networks to average.
     cv : a number of folds, or any of scikit-learn's splitters. Each split trains its own networks.
     time_limit : seconds after which `fit` ends its epoch and returns the best model so far.
@@ -63,6 +75,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     loss: str | Loss = "squared_error"
     hidden_layer_sizes: Any = "auto"
     activation: Any = "auto"
+    outliers: str = field(default="auto", kw_only=True)
 
     score = BaseMLP.score  # which, unlike the mixin's, takes arrays of any backend
 
@@ -98,7 +111,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         related = find_twins(data, self.model_.schema.is_category)
         if groups is not None:
             related = with_twins(samples.groups(groups, len(related)), related)
-        self._calibrate(data, outputs, related, None)
+        self._calibrate(data, Unseen(outputs), related, None)
         return self
 
     @property
@@ -137,6 +150,34 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         task = Counts() if isinstance(self._named_loss(), Poisson) else Values()
         return FittedModel(schema, (), self._scaling(mean, deviation), tuple(map(str, names)), task)
 
+    def _mistyped(self, x: Matrix, y: Any, kept: np.ndarray) -> np.ndarray:
+        keep = checks.named("outliers", self.outliers, {"auto": False, "keep": True})
+        if keep or type(self._named_loss()) is not Squared:  # the others are meant for long tails
+            return kept[:0]
+        y = _values(to_numpy(dense(y)))
+        if len(rows := kept[mistyped(x, y[kept])]):
+            shown = rows[:_MOST_NAMED]
+            worst = y[shown, abs(y[shown] - np.median(y[kept], axis=0)).argmax(axis=1)]
+            named = ", ".join(f"{row} ({value:g})" for row, value in zip(shown, worst, strict=True))
+            more = f" and {len(rows) - len(shown)} more" if len(rows) > len(shown) else ""
+            warnings.warn(
+                f"Left out as mistyped, since their targets lie far beyond all the rest: rows "
+                f"{named}{more}, counting from 0. Correct them; or, if they are true, pass "
+                "outliers='keep'.",
+                stacklevel=3,
+            )
+        return rows
+
+    def _finish(self, rows: Rows, problem: Problem) -> None:
+        """A skewed target that is never negative gets answers that are not."""
+        y, scaling = self._unscaled(rows.t), self.model_.scaling.tables
+        least = np.where(abs(y) < _ROUNDING * scaling["scale"], 0, y).min(axis=0)
+        skewed = (least >= 0) & (skewness(y) > _SKEWED)
+        if skewed.any() and (problem.settings.leave_the_model_open or self.n_networks_ > 1):
+            floor = np.where(skewed, least / 2, _NO_FLOOR)
+            floored = Floored(np.arange(len(floor)), scaling["offset"], scaling["scale"], floor)
+            self.model_ = replace(self.model_, scaling=floored)
+
     def _to_scale_by(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         robust = isinstance(self._named_loss(), Absolute | Huber | Quantile)
         return winsorised(y, weight) if robust else y  # or an outlier would flatten all the rest
@@ -170,15 +211,19 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(f"y has {y.shape[1]} columns, but the model has {k}.")
         if isinstance(self.model_.task, Counts) and y.min() < 0:
             raise ValueError(f"The Poisson loss needs counts, but y goes down to {y.min():g}.")
+        if isinstance(scaling := self.model_.scaling, Floored):  # which these rows may disprove
+            lower = np.where(
+                y.min(axis=0) < 0, _NO_FLOOR, np.fmin(scaling.floor, y.min(axis=0) / 2)
+            )
+            self.model_ = replace(self.model_, scaling=replace(scaling, floor=lower))
         return self._scaled(y), weight
 
     def _calibrate(
-        self, tested: Rows, outputs: np.ndarray, groups: np.ndarray, learnt_from: Matrix | None
+        self, tested: Rows, unseen: Unseen, groups: np.ndarray, learnt_from: Matrix | None
     ) -> None:
-        answers, actual = self._unscaled(outputs), self._unscaled(tested.t)
-        self.model_ = calibrated(
-            self.model_, tested.x, answers, actual, groups, tested.weight, learnt_from, self._engine
-        )
+        answers, actual = self._unscaled(unseen.outputs), self._unscaled(tested.t)
+        rows = tested.x, answers, actual, groups, tested.weight
+        self.model_ = calibrated(self.model_, *rows, learnt_from, self._engine, unseen.expected)
 
     @staticmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:

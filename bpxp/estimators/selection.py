@@ -1,76 +1,223 @@
 """Train the candidates in turn, and share out the answer by their errors on rows held out."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bpxp.backend import to_numpy
+from bpxp.backend.blas import one_blas_thread
 from bpxp.data.arrays import some_rows
+from bpxp.estimators import surfaces
+from bpxp.estimators.candidates import Problem, candidates, with_screened
+from bpxp.estimators.effects import with_effects, without_copies
 from bpxp.estimators.group import Builder, Group
 from bpxp.estimators.recipes import Recipe
+from bpxp.estimators.screening import useful_columns
+from bpxp.estimators.surfaces import Surface
 from bpxp.estimators.training import Trainer
 from bpxp.evaluation.judge import Judge
-from bpxp.fitted import FittedModel, member
+from bpxp.evaluation.rows import labels_of
+from bpxp.evaluation.splits import Folds
+from bpxp.fitted import member
+from bpxp.fitted.intervals import Posterior
+from bpxp.fitted.transforms import sources
 from bpxp.training.history import Stop
 
 _ROUNDS = 10  # of blending, so that shares are tenths
 _ROWS_FOR_RELEVANCE = 512
 _ROWS_A_COLUMN = 15  # with fewer, relevance is noise that would leak into the held rows
+# A row whose expected squared error is more than so many times the median counts for less, since
+# nothing else predicts it: the centre of a Box-Behnken design is one.
+_UNPREDICTABLE = 4.0
+_LEFT_UNEXPLAINED = 0.5  # of the variance; a handful of rows is then more likely a curve than noise
 
 
-def compete(
-    recipes: list[Recipe],
-    build: Builder,
-    trainer: Trainer,
-    blank: FittedModel,
-    seed: int,
-    only_best: bool,
-) -> tuple[list[Group], np.ndarray]:
-    """The groups that earn a share, largest first; and their outputs for the rows held out.
+@dataclass(frozen=True)
+class Entry:
+    """A candidate that has been trained."""
 
-    No row had a say in its own outputs. Those of a row that was never held out are NaN.
-    """
-    data, folds = trainer.data, trainer.folds
-    assert folds is not None
-    everyone = Judge(data.t, data.weights, folds.groups, build.loss)
-    held = np.unique(np.hstack([s.held for s in folds.of(np.arange(recipes[0].n_networks))]))
-    judge, tall = everyone.only(held), len(data.t) >= _ROWS_A_COLUMN * data.x.shape[1]
-    groups: list[Group] = []
-    outputs: list[np.ndarray] = []
-    factors: dict[int, float] = {}  # on the logits
-    for i, recipe in enumerate(recipes):
-        if groups and trainer.deadline and trainer.deadline.passed:
-            break
-        relevance = None
-        if tall and recipe.steps and any(np.isfinite(y).all() for y in outputs):
-            best = groups[int(np.argmin([judge.errors(y).sum() for y in outputs]))]
-            sample = data.x[some_rows(len(data.t), _ROWS_FOR_RELEVANCE, seed)]
-            model = replace(blank, members=(best.member(),))
-            relevance = model.relevance(sample, best.network.engine)
-        group, earlier = trainer.fit(build(recipe, seed + i, relevance), recipe)
-        y = _held_out(group, earlier, trainer, replace(everyone, t=trainer.targets(recipe)))[held]
-        if recipes[0].smoothing:
-            factors[i], y = judge.sharpening(y)
-        if folds.leave_rows_unused:  # the splits have served to find how long to train
+    recipe: Recipe
+    group: Group
+    outputs: np.ndarray  # for each row, with no say from it; NaN if it was never held out
+    surface: Surface | None = None
+    variances: np.ndarray | None = None  # that the surface expects in those outputs
+    sharpening: float = 1.0  # a factor on the logits, which the outputs have and the group lacks
+
+
+class Unseen(NamedTuple):
+    """A model's outputs for rows that it did not learn from, and what a surface expected."""
+
+    outputs: np.ndarray
+    expected: tuple[Posterior, np.ndarray] | None = None
+
+
+class Outcome(NamedTuple):
+    groups: list[Group]  # that earn a share, largest first
+    outputs: np.ndarray | None = None  # their blend, as an `Entry` has it
+    posterior: Posterior | None = None  # if a surface leads
+    variances: np.ndarray | None = None
+
+    def at(self, rows: np.ndarray) -> Unseen:
+        assert self.outputs is not None
+        if self.posterior is None or self.variances is None:
+            return Unseen(self.outputs[rows])
+        return Unseen(self.outputs[rows], (self.posterior, self.variances[rows]))
+
+
+@dataclass(frozen=True)
+class Contest:
+    build: Builder
+    trainer: Trainer
+    seed: int
+    only_best: bool  # whether the user asked for one kind of network
+    groups: np.ndarray  # a label for each row
+    users: Folds | None  # the trainer's, if the user chose them
+
+    def run(self, problem: Problem, recipes: list[Recipe]) -> Outcome:
+        summary = self.build.summary
+        summary.effects, data = with_effects(summary, self.trainer.data, self.groups, self.users)
+        contest = replace(self, trainer=replace(self.trainer, data=data))
+        if self.trainer.folds and problem.settings.leave_the_model_open and not problem.sparse:
+            contest, recipes = contest._screened(problem, recipes)
+        found = contest._compete(recipes) if self.trainer.folds else contest._alone(recipes)
+        groups = [replace(g, inputs=without_copies(g.inputs, summary)) for g in found.groups]
+        posterior = found.posterior and replace(
+            found.posterior, inputs=without_copies(found.posterior.inputs, summary)
+        )
+        return found._replace(groups=groups, posterior=posterior)
+
+    def _screened(self, problem: Problem, recipes: list[Recipe]) -> tuple["Contest", list[Recipe]]:
+        """If a few columns stand out among many, networks on those alone compete as well."""
+        rows, summary = self._rows_to_learn, self.build.summary
+        useful = useful_columns(summary, self.trainer.data.take(rows), labels_of(self.groups[rows]))
+        if useful is None:
+            return self, recipes
+        narrow = summary.only(useful)
+        sizes = {"inputs": len(sources(narrow.inputs(None))), "numbers": len(narrow.varying)}
+        more = [replace(each, screened=True) for each in candidates(replace(problem, **sizes))]
+        contest = replace(self, build=replace(self.build, useful=useful))
+        return contest, with_screened(recipes, more)
+
+    @property
+    def _rows_to_learn(self) -> np.ndarray:
+        folds = self.trainer.folds
+        return folds.splits[0].learn if folds and folds.given else np.arange(len(self.groups))
+
+    def _compete(self, recipes: list[Recipe]) -> Outcome:
+        entries: list[Entry] = []
+        for recipe in recipes:
+            if entries and self.trainer.deadline and self.trainer.deadline.passed:
+                break
+            if recipe.is_surface:
+                with one_blas_thread:  # two libraries' threads would fight over such small matrices
+                    entries += self._surface(recipe, entries)
+            else:
+                entries.append(self._networks(recipe, entries, bool(recipes[0].smoothing)))
+        return self._blend(entries)
+
+    @property
+    def _folds(self) -> Folds:
+        assert self.trainer.folds is not None
+        return self.trainer.folds
+
+    @property
+    def _everyone(self) -> Judge:
+        data = self.trainer.data
+        return Judge(data.t, data.weights, self.groups, self.build.loss)
+
+    def _alone(self, recipes: list[Recipe]) -> Outcome:
+        """With no rows to judge by: the first recipe, unless it is a surface that misses them."""
+        t = self.trainer.data.t
+        if recipes[0].is_surface:
+            with one_blas_thread:
+                group = self.build.solved(self._likeliest(recipes[0])[0], recipes[0])
+            missed = 2 * group.history.loss[-1] > _LEFT_UNEXPLAINED * t.var(axis=0).sum()
+            if not (missed and (recipes := [each for each in recipes if not each.is_surface])):
+                return Outcome([group])
+        recipe = replace(recipes[0], smoothing=0.0)  # there are no rows to undo it by
+        return Outcome([self.trainer.fit(self.build(recipe, self.seed), recipe)[0]])
+
+    def _likeliest(self, recipe: Recipe) -> list[Surface]:
+        data, build, rows = self.trainer.data, self.build, self._rows_to_learn
+        summary, scaling = build.summary_for(recipe), build.blank.scaling
+        picked, among = (~summary.unused).sum(), (~build.summary.unused).sum()
+        odds = np.log(float(math.comb(among, picked)))  # against having picked just these
+        each = surfaces.untuned(summary, data, self.groups, scaling, recipe.logged, odds)
+        return surfaces.likeliest(each, rows, recipe.max_iter, self.trainer.deadline)
+
+    def _surface(self, recipe: Recipe, earlier: list[Entry]) -> list[Entry]:
+        """It is not worth testing if an earlier surface has more evidence."""
+        best, *_ = rivals = self._likeliest(recipe)
+        if any(entry.surface and entry.surface.cost <= best.cost for entry in earlier):
+            return []
+        singly = not self.users and self.groups.max() + 1 == len(self.groups)
+        limits = recipe.max_iter, self.trainer.deadline
+        outputs, variances = surfaces.held_out(rivals, self._folds, singly, *limits)
+        return [Entry(recipe, self.build.solved(best, recipe), outputs, best, variances)]
+
+    def _networks(self, recipe: Recipe, earlier: list[Entry], sharpen: bool) -> Entry:
+        trainer, seed = self.trainer, self.seed + len(earlier)
+        relevance = self._relevance(earlier) if recipe.steps else None
+        group, snapshots = trainer.fit(self.build(recipe, seed, relevance), recipe)
+        judge = replace(self._everyone, t=trainer.targets(recipe))
+        outputs, factor = _held_out(group, snapshots, trainer, judge), 1.0
+        if sharpen:
+            held = self._folds.held(recipe.n_networks)
+            factor, outputs[held] = self._everyone.only(held).sharpening(outputs[held])
+        if self._folds.leave_rows_unused:  # the splits have served to find how long to train
             epochs = max(1, int(np.median(group.history.best_epochs)))
-            afresh = build(recipe, seed + i, relevance)
             shortened = replace(recipe, max_iter=epochs, cut_short=False)
+            afresh = self.build(recipe, seed, relevance)
             group, _ = replace(trainer, folds=None, deadline=None).fit(afresh, shortened)
-        groups.append(group)
-        outputs.append(y)
+        return Entry(recipe, group, outputs, sharpening=factor)
 
-    linear = len(groups) == len(recipes) and recipes[-1].is_linear
-    linear_weights = groups[-1].network.sizes[0] + 1 if linear else 0
-    shares, blended = judge.weigh(np.array(outputs), 1 if only_best else _ROUNDS, linear_weights)
-    if linear and shares[-1] and not (folds.given or only_best):
-        # It has no epoch to choose, and every row counts.
-        groups[-1], _ = replace(trainer, folds=None).fit(groups[-1], recipes[-1])
-    for i, factor in factors.items():
-        groups[i].network.weights[-1] = factor * to_numpy(groups[i].network.weights[-1])
-    unseen = np.full(data.t.shape, np.nan)
-    unseen[held] = blended
-    ranked = [i for i in np.argsort(-shares, kind="stable") if shares[i]]
-    return [replace(groups[i], share=float(shares[i])) for i in ranked], unseen
+    def _relevance(self, entries: list[Entry]) -> np.ndarray | None:
+        """Each column's, to the best candidate so far."""
+        x = self.trainer.data.x
+        if not entries:
+            return None
+        held = self._folds.held(entries[0].recipe.n_networks)
+        errors = [self._everyone.only(held).errors(each.outputs[held]).sum() for each in entries]
+        if not np.isfinite(min(errors)):
+            return None
+        best = entries[int(np.argmin(errors))].group
+        if len(x) < _ROWS_A_COLUMN * len(np.unique(sources(best.inputs))):
+            return None
+        sample = x[some_rows(len(x), _ROWS_FOR_RELEVANCE, self.seed)]
+        model = replace(self.build.blank, members=(best.member(),))
+        return model.relevance(sample, best.network.engine)
+
+    def _blend(self, entries: list[Entry]) -> Outcome:
+        judge, held = self._everyone, self._folds.held(entries[0].recipe.n_networks)
+        if (variances := entries[0].variances) is not None:
+            expected = (variances / np.median(variances[held], axis=0)).mean(axis=1)
+            judge = replace(judge, weight=judge.weight * np.minimum(1, _UNPREDICTABLE / expected))
+        entries = sorted(entries, key=lambda each: not each.group.network.model.hidden)
+        last = entries[-1].group.network
+        linear_weights = 0 if last.model.hidden else last.sizes[0] + 1
+        each = np.array([entry.outputs[held] for entry in entries])
+        rounds = 1 if self.only_best else _ROUNDS
+        unseen = np.full(judge.t.shape, np.nan)
+        shares, unseen[held] = judge.only(held).weigh(each, rounds, linear_weights)
+
+        ranked = [i for i in np.argsort(-shares, kind="stable") if shares[i]]
+        groups = [replace(self._finished(entries[i]), share=float(shares[i])) for i in ranked]
+        lead = entries[ranked[0]]
+        if lead.surface is None or lead.variances is None:
+            return Outcome(groups, unseen)
+        typical = np.median(lead.variances[held], axis=0)
+        return Outcome(groups, unseen, lead.surface.posterior(typical), lead.variances)
+
+    def _finished(self, entry: Entry) -> Group:
+        group = entry.group
+        if entry.recipe.is_linear and not (self._folds.given or self.only_best):
+            # It has no epoch to choose, and every row counts.
+            group, _ = replace(self.trainer, folds=None).fit(group, entry.recipe)
+        if entry.sharpening != 1:
+            group.network.weights[-1] = entry.sharpening * to_numpy(group.network.weights[-1])
+        return group
 
 
 def _held_out(

@@ -35,7 +35,17 @@ _INTERVALS = {
 _WHOLE = ("batch_size", "max_iter", "max_fun", "n_networks", "n_iter_no_change")
 _SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
 _CHOICES = {"solver": SOLVERS, "learning_rate": tuple(_SCHEDULES_FOR)}
-_ELSEWHERE = ("loss", "class_weight", "random_state", "verbose", "n_jobs", "backend", "jit", "cv")
+_ELSEWHERE = (
+    "loss",
+    "class_weight",
+    "random_state",
+    "verbose",
+    "n_jobs",
+    "backend",
+    "jit",
+    "cv",
+    "outliers",
+)
 
 # scikit-learn's defaults. There, passing one is the same as leaving it out, and so it is here
 # while the rule has a say: the tuning until both solver and layers are named, the run until either.
@@ -99,6 +109,15 @@ class Settings:
     n_splits: int | None  # of `cv`
     time_limit: float | None
     overrides: Mapping[str, Any]  # the rest, each to replace a recipe's field of the same name
+
+    @property
+    def leave_the_model_open(self) -> bool:
+        """Whether they say nothing of the networks, or of how those are trained."""
+        given = self.layers, self.n_networks, self.early_stopping, self.validation_fraction
+        unnamed = not (self.solver_named or self.warm_start) and "bayesian_lm" in self.solvers
+        return (
+            unnamed and given == (None,) * 4 and dict(self.overrides) in ({}, {"dtype": "float64"})
+        )
 
     @property
     def watches_for_plateau(self) -> bool:

@@ -23,6 +23,7 @@ from bpxp.training.history import History, Stop
 from bpxp.training.stopping import Deadline, StopRule, Threshold
 
 _SLOWING, _LEAST_RATE = 5, 1e-6  # of scikit-learn's adaptive rate
+_LASTING = ("activation", "corrects")  # of a group's choices: as it was spelt, and its purpose
 _LEAST_PATIENCE = 15  # epochs
 _ABSURD_LOSS = 1e4  # for each output, where the targets are of size 1
 # Choosing an epoch flatters a few rows held out, so they are judged at so many epochs. With this
@@ -65,7 +66,7 @@ class Trainer:
             networks_of = f"{k} x {shape}, {recipe.solver}"
             print(f"Iteration {len(run)}, loss = {loss:.4g}; {networks_of}. {run.stop}")
         network = networks[0] if k == 1 else Network.joined(networks)
-        choices = recipe.choices() | {"activation": group.choices["activation"]}  # as it was spelt
+        choices = recipe.choices() | {k: v for k, v in group.choices.items() if k in _LASTING}
         group = replace(group, network=network, choices=choices, cut_short=recipe.cut_short)
         return group, None if earlier[0] is None else np.concatenate(earlier)
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from bpxp.data.arrays import some_rows
+from bpxp.data.arrays import dense, some_rows
 from bpxp.evaluation import rows
 from bpxp.evaluation.noise import fit_noise
 from bpxp.fitted import FittedModel
 from bpxp.fitted.extent import Extent
 from bpxp.fitted.inputs import moments, root_mean_square
-from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.intervals import Intervals, Posterior
 from bpxp.fitted.schema import Matrix
 from bpxp.jit import Engine
 
@@ -28,10 +28,12 @@ def calibrated(
     weight: np.ndarray | None = None,
     learnt_from: Matrix | None = None,
     engine: Engine | None = None,
+    expected: tuple[Posterior, np.ndarray] | None = None,
 ) -> FittedModel:
     """The model with intervals. A row whose `answers` are NaN was not tested, and is left out.
 
     Without the rows that it was `learnt_from`, it keeps its extent or else takes that of x.
+    A response surface gives what it `expected`: its posterior, and its variances for these answers.
     """
     tested = np.flatnonzero(~np.isnan(answers).any(axis=1))
     residuals = (actual - answers)[tested]
@@ -42,13 +44,17 @@ def calibrated(
     errors, some = residuals[some], tested[some]
     groups = rows.labels_of(groups[some])
     weight = evidence(errors, groups, None if weight is None else weight[some])
-    noise, scores = fit_noise(x[some], answers[some], errors, model.schema, groups, weight)
+    before = model.intervals if learnt_from is None else None
+    if before and before.posterior:
+        expected = before.posterior, before.posterior.variances(dense(x))
+    posterior, sizes = (expected[0], expected[0].size(expected[1][some])) if expected else (None, 1)
+    noise, scores = fit_noise(x[some], answers[some], errors / sizes, model.schema, groups, weight)
 
-    extent = model.intervals.extent if model.intervals and learnt_from is None else None
+    extent = before.extent if before else None
     if extent is None and not sparse.issparse(x):
         spread = moments(actual, None)[1]
         extent = _extent(model, x if learnt_from is None else learnt_from, errors, spread, engine)
-    return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent))
+    return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent, posterior))
 
 
 def evidence(errors: np.ndarray, groups: np.ndarray, weight: np.ndarray | None) -> np.ndarray:

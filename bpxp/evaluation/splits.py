@@ -29,6 +29,10 @@ class Folds:
     def of(self, networks: np.ndarray) -> list[Split]:
         return [self.splits[i % len(self.splits)] for i in networks]
 
+    def held(self, networks: int) -> np.ndarray:
+        """The rows that any of so many networks holds out."""
+        return np.unique(np.hstack([split.held for split in self.splits[:networks]]))
+
     @property
     def leave_rows_unused(self) -> bool:
         """As splits in time do."""

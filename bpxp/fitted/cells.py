@@ -11,7 +11,6 @@ import numpy as np
 
 Kind = Literal["number", "date", "category"]
 UNKNOWN = -2  # the index of a category that training did not have
-MOST_CATEGORIES = 128
 FEW_CATEGORIES = 16  # among more, a spelling that is seen only once is taken for an ID
 _FEW_STRAYS = 3  # spellings such as "?" and "n/a", among numbers
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+-]+)?")
@@ -51,8 +50,7 @@ def survey(name: str, values: Any) -> tuple[Kind, tuple[Any, ...]]:
                 "give the column the dtype 'category'."
             )
         counts = Counter({cell: n for cell, n in counts.items() if n > 1})  # the rest are IDs
-    commonest = sorted(counts, key=lambda cell: (-counts[cell], str(cell)))[:MOST_CATEGORIES]
-    return "category", tuple(sorted(commonest, key=str))
+    return "category", tuple(sorted(counts, key=str))
 
 
 def _readable(convert: Callable[[np.ndarray], np.ndarray], cells: np.ndarray) -> bool:

@@ -1,12 +1,13 @@
 """Which transforms a table's columns get: scaling, clipping, soft steps and indicators."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from bpxp.data.arrays import is_sparse, some_rows
 from bpxp.fitted.schema import Matrix, Schema, ranges
-from bpxp.fitted.transforms import Indicators, Scaled, SoftClipped, Transform
+from bpxp.fitted.transforms import Indicators, Logged, Scaled, SoftClipped, Transform
 
 _ROWS_FOR_QUANTILES = 50_000
 _MOST_STEPS = 48  # for one column
@@ -18,6 +19,10 @@ _CLIP_AT = 3  # deviations
 # column is silenced, and a doubtful ranking is only partly believed.
 _RELEVANCE_FLOOR, _RELEVANCE_POWER = 0.01, 0.6
 _STEPS_SIZE = 2.2  # the root sum of squares of one column's steps, at most
+# For one column. If it has more categories, only those with so many rows get one.
+_MOST_INDICATORS, _FEWEST_TO_INDICATE = 128, 100
+_KNEE = 1e-4  # of a positive column's least value, so that a power of it is all but linear in logs
+_MORE_SKEW = 1.0  # that a log may add, and still suit a column
 _TINY = np.finfo(float).tiny
 
 
@@ -39,6 +44,11 @@ def moments(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, 
     mean = np.einsum("ij,ij->j", shares, unit) / total
     unit -= mean
     return low + span * mean, span * np.sqrt(np.einsum("ij,ij,ij->j", shares, unit, unit) / total)
+
+
+def skewness(values: np.ndarray) -> np.ndarray:
+    mean, deviation = moments(values, None)
+    return np.nanmean(((values - mean) / scale_for(mean, deviation)) ** 3, axis=0)
 
 
 def size_of(values: np.ndarray) -> np.ndarray:
@@ -71,11 +81,18 @@ def _at_least_typical(sizes: np.ndarray, matrix: Matrix, weight: np.ndarray | No
     return np.where(rare, np.fmax(sizes, np.median(seen)), sizes) if seen.size else sizes
 
 
+def _rare(indices: np.ndarray, categories: int) -> np.ndarray:
+    counts = np.bincount(indices[indices >= 0].astype(int), minlength=categories)
+    rank = np.argsort(np.argsort(-counts, kind="stable"))
+    return (rank >= _MOST_INDICATORS) | (counts < _FEWEST_TO_INDICATE)
+
+
 class Summary:
     """What the training rows say of each column, from which inputs of any kind are made."""
 
     def __init__(self, matrix: Matrix, schema: Schema, weight: np.ndarray | None) -> None:
         self.matrix, self.ranges, columns = matrix, ranges(matrix), schema.columns
+        self.is_number = np.array([column.kind == "number" for column in columns])
         low, high = self.ranges.T
         if is_sparse(matrix):  # not centred, so that its zeros stay; its blanks count as 0
             self.mean, self.deviation = np.zeros(len(columns)), np.fmax(-low, high)
@@ -86,15 +103,33 @@ class Summary:
             blanks = np.isnan(matrix).any(axis=0) & ~np.isnan(low)
         self.numeric = np.flatnonzero(~schema.is_category)
         self.varying = self.numeric[(high > low)[self.numeric]]
+        self.rare: dict[int, np.ndarray] = {}  # by column: which categories have no indicator
+        for i, column in enumerate(columns):
+            if len(column.categories) > _MOST_INDICATORS:
+                self.rare[i] = _rare(matrix[:, i], len(column.categories))
+        self.effects: tuple[Transform, ...] = ()  # inputs for those, which need the targets
         pairs = [
             (i, category)
             for i in np.flatnonzero((high > low) | blanks).tolist()
             for category in range(-int(blanks[i]), len(columns[i].categories))
+            if category < 0 or i not in self.rare or not self.rare[i][category]
         ]
         marked, categories = np.array(pairs, int).reshape(-1, 2).T.copy()
         self.indicators = Indicators(marked, categories.astype(float))
         self.unused = np.ones(len(columns), bool)
         self.unused[self.varying] = self.unused[self.indicators.columns] = False
+        self.unused[list(self.rare)] = False
+
+    def only(self, columns: np.ndarray) -> "Summary":
+        """One that makes inputs from these columns alone."""
+        narrow = copy(self)
+        vars(narrow).pop("_sorted", None)
+        narrow.numeric = np.intersect1d(self.numeric, columns)
+        narrow.varying = np.intersect1d(self.varying, columns)
+        narrow.indicators = self.indicators.only(columns)
+        narrow.effects = tuple(each.only(columns) for each in self.effects)
+        narrow.unused = self.unused | np.isin(np.arange(len(self.unused)), columns, invert=True)
+        return narrow
 
     def inputs(
         self, steps: int | None, relevance: np.ndarray | None = None
@@ -105,16 +140,43 @@ class Summary:
         """
         parts: list[Transform]
         if steps is None or not self.varying.size:
-            mean, deviation = self.mean[self.numeric], self.deviation[self.numeric]
-            parts = [Scaled(self.numeric, mean, scale_for(mean, deviation), mean)]
+            parts = [self._standardised(self.numeric)]
         else:
             gain = np.ones(len(self.varying)) if relevance is None else relevance[self.varying]
             gain = (gain / (gain.max() or 1) + _RELEVANCE_FLOOR) ** _RELEVANCE_POWER
             gain /= np.sqrt(np.mean(gain**2))
             parts = [self._clipped(gain), self._steps(steps, gain)]
         never_blank = Indicators(np.zeros(1, int), np.full(1, -1.0))  # as a network needs an input
-        parts.append(self.indicators)
+        parts += [self.indicators, *self.effects]
         return tuple(p for p in parts if len(p.columns)) or (never_blank,)
+
+    def logged_inputs(self) -> list[tuple[Transform, ...]]:
+        """Standardised inputs, with logs of the numbers that a log suits. Empty if none does.
+
+        It suits what is never negative, unless it would pile most of the values up at one end.
+        """
+        low, high = self.ranges[self.varying].T
+        x = self.matrix[:, self.varying]
+        possible = self.is_number[self.varying] & (low >= 0) & ((low < x) & (x < high)).any(axis=0)
+        columns, x = self.varying[possible], x[:, possible]
+        least = np.where(x > 0, x, np.inf).min(axis=0)
+        knee = np.where(low[possible] > 0, _KNEE * least, least)
+        logs = np.log1p(x / knee)
+        if not (suits := abs(skewness(logs)) < abs(skewness(x)) + _MORE_SKEW).any():
+            return []
+        columns, knee, (mean, deviation) = (
+            columns[suits],
+            knee[suits],
+            moments(logs[:, suits], None),
+        )
+        logged = Logged(columns, knee, mean, deviation, knee * np.expm1(mean))
+        rest = self._standardised(np.setdiff1d(self.numeric, columns))
+        parts = logged, rest, self.indicators, *self.effects
+        return [tuple(p for p in parts if len(p.columns))]
+
+    def _standardised(self, columns: np.ndarray) -> Scaled:
+        mean = self.mean[columns]
+        return Scaled(columns, mean, scale_for(mean, self.deviation[columns]), mean)
 
     @cached_property
     def _sorted(self) -> np.ndarray:

@@ -5,14 +5,35 @@ from statistics import NormalDist
 
 import numpy as np
 
-from bpxp.fitted import member
+from bpxp.fitted import member, transforms
 from bpxp.fitted.extent import Extent
 from bpxp.fitted.inputs import root_mean_square
 from bpxp.fitted.member import Member
+from bpxp.fitted.process import Process
 from bpxp.fitted.schema import Schema
+from bpxp.fitted.transforms import Transform
 
 COVERAGE = 0.9  # by default
 _ROUNDING = 1e-9
+_UNFORESEEN = 0.25  # of a surface's typical variance, since few rows can hide that there is noise
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """How the error of a response surface grows with the distance from its rows."""
+
+    inputs: tuple[Transform, ...]
+    processes: tuple[Process, ...]
+    owners: np.ndarray  # for each output, the number of its process
+    typical: np.ndarray  # for each output, the variance at a row that was left out
+
+    def variances(self, x: np.ndarray) -> np.ndarray:
+        z = transforms.apply(self.inputs, x, np)
+        return np.column_stack([each.variance(z) for each in self.processes])[:, self.owners]
+
+    def size(self, variances: np.ndarray) -> np.ndarray:
+        """The errors' size, in proportion."""
+        return np.sqrt(variances / self.typical + _UNFORESEEN)
 
 
 @dataclass(frozen=True)
@@ -27,6 +48,7 @@ class Intervals:
     weights: np.ndarray | None = None  # what each score adds to the evidence: 1 if it has no twin
     noise: Member | None = None  # from the columns and then the answers, to the log of that size
     extent: Extent | None = None
+    posterior: Posterior | None = None  # a further factor in the local size
 
     def half_width(
         self, x: np.ndarray, answers: np.ndarray, schema: Schema, coverage: float
@@ -63,6 +85,8 @@ class Intervals:
         size, added = np.ones(answers.shape), np.zeros(answers.shape)
         if self.noise:
             size = np.exp(self.noise.blended(member.outputs, np.hstack([x, answers])))
+        if self.posterior:
+            size = size * self.posterior.size(self.posterior.variances(x))
         if self.extent:
             with np.errstate(over="ignore"):
                 added = self.extent.deviation(x, schema)

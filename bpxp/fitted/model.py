@@ -13,7 +13,7 @@ from bpxp.fitted import member, transforms
 from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.member import Member
 from bpxp.fitted.schema import Column, Matrix, Schema, pieces
-from bpxp.fitted.transforms import Indicators, Picked, Transform
+from bpxp.fitted.transforms import Floored, Picked, Transform
 from bpxp.jit import Engine
 from bpxp.network import Network
 from bpxp.nn.tasks import Classes, Task, Values, task_of
@@ -65,7 +65,9 @@ class FittedModel:
         """The lower and upper ends, each (rows, outputs), that hold this share of true values."""
         coverage = checks.number("coverage", coverage, "(0, 1)")
         y, half = self._with_widths(partial(Intervals.half_width, coverage=coverage), x, engine)
-        least = self.task.least if isinstance(self.task, Values) else -np.inf
+        least: Any = self.task.least if isinstance(self.task, Values) else -np.inf
+        if isinstance(self.scaling, Floored):
+            least = np.minimum(self.scaling.floor, 0)
         return np.maximum(y - half, least), y + half
 
     def with_deviation(
@@ -93,10 +95,7 @@ class FittedModel:
         It is infinite for a category that was not seen, and for a blank in a column that had none.
         """
         schema = self.schema
-        never_blank = schema.is_category | ~np.isnan(schema.ranges[:, 0])
-        for each in self.members[0].inputs:
-            if isinstance(each, Indicators):
-                never_blank[each.columns[each.category < 0]] = False
+        never_blank = (schema.is_category | ~np.isnan(schema.ranges[:, 0])) & ~schema.had_blanks
         return np.where(np.isnan(x) & never_blank, np.inf, schema.beyond(x))
 
     def outside_range(self, x: Matrix) -> np.ndarray:

@@ -28,10 +28,12 @@ class Schema:
     columns: tuple[Column, ...]
     ranges: np.ndarray  # (columns, 2): the least and greatest number in training, or NaN
     named: bool  # whether the names are the user's own
+    had_blanks: np.ndarray  # for each column, whether any training row had one
 
     @classmethod
     def of_numbers(cls, names: list[str], named: bool = False) -> "Schema":
-        return cls(tuple(map(Column, names)), np.full((len(names), 2), np.nan), named)
+        unknown, none = np.full((len(names), 2), np.nan), np.zeros(len(names), bool)
+        return cls(tuple(map(Column, names)), unknown, named, none)
 
     @classmethod
     def survey(cls, table: Any) -> "Schema":
@@ -58,7 +60,8 @@ class Schema:
         new, old = ranges(x), self.ranges
         wider = np.column_stack([np.fmin(old[:, 0], new[:, 0]), np.fmax(old[:, 1], new[:, 1])])
         wider[self.is_category] = np.nan
-        return Schema(self.columns, wider, self.named)
+        blanks = self.had_blanks if is_sparse(x) else self.had_blanks | np.isnan(x).any(axis=0)
+        return Schema(self.columns, wider, self.named, blanks)
 
     def read(self, table: Any) -> Matrix:
         """A DataFrame's columns are found by name, if the model has names; else by position."""

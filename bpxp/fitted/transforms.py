@@ -5,7 +5,8 @@ and every export then take it as it is.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Transform:
     """Entry i of the result is a function of the source's column `columns[i]`.
 
     Every other field is a *table*: a float64 vector with that function's parameter for each entry.
+    Only a field that is marked "whole" is a *list*, of any length, which all the entries share.
     """
 
     columns: np.ndarray
@@ -29,10 +31,20 @@ class Transform:
         """The derivative of `value` by x."""
         raise NotImplementedError
 
+    def only(self, columns: np.ndarray) -> Self:
+        """With just the entries that are functions of these columns."""
+        kept = np.isin(self.columns, columns)
+        tables = {name: table[kept] for name, table in self.tables.items()}
+        return replace(self, columns=self.columns[kept], **tables)
+
     @property
     def tables(self) -> dict[str, np.ndarray]:
-        tables = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        tables = {f.name: getattr(self, f.name) for f in fields(self)[1:] if not f.metadata}
         return {name: table for name, table in tables.items() if table is not None}
+
+    @property
+    def lists(self) -> dict[str, np.ndarray]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata}
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,45 @@ class SoftClipped(Scaled):
 
 
 @dataclass(frozen=True)
+class Logged(Transform):
+    """(log(1 + x / knee) - shift) / scale. It is mirrored below 0, so that any x has a value."""
+
+    knee: np.ndarray
+    shift: np.ndarray
+    scale: np.ndarray
+    fill: np.ndarray  # for a blank
+
+    def value(self, x: Array, xp: Namespace) -> Array:
+        x = xp.where(xp.isnan(x), self.fill, x)
+        size = xp.log1p(xp.abs(x) / self.knee)
+        return (xp.where(x < 0, -size, size) - self.shift) / self.scale
+
+    def slope(self, x: Array, xp: Namespace) -> Array:
+        return 1 / ((xp.abs(xp.where(xp.isnan(x), self.fill, x)) + self.knee) * self.scale)
+
+
+class _Squaring(Transform):
+    """The square of the transform that it is mixed into."""
+
+    def value(self, x: Array, xp: Namespace) -> Array:
+        z = super().value(x, xp)
+        return z * z
+
+    def slope(self, x: Array, xp: Namespace) -> Array:
+        return 2 * super().value(x, xp) * super().slope(x, xp)
+
+
+@dataclass(frozen=True)
+class ScaledSquared(_Squaring, Scaled):
+    """With z and z² as inputs, an exp unit can be a Gaussian."""
+
+
+@dataclass(frozen=True)
+class LoggedSquared(_Squaring, Logged):
+    """Likewise."""
+
+
+@dataclass(frozen=True)
 class Indicators(Transform):
     """1 where a column holds the category of this index, and else 0. The index -1 is a blank."""
 
@@ -91,6 +142,22 @@ class Indicators(Transform):
         matches = xp.astype(~marks_blank & (x == self.category), x.dtype)
         # A choice and not an "or", since a spreadsheet cannot compare a blank's #N/A.
         return xp.where(xp.isnan(x), xp.astype(marks_blank, x.dtype), matches)
+
+    def slope(self, x: Array, xp: Namespace) -> Array:
+        return xp.zeros_like(x)
+
+
+@dataclass(frozen=True)
+class LookedUp(Transform):
+    """values[start + the category's index]; values[0] for a blank or an unknown category."""
+
+    start: np.ndarray
+    values: np.ndarray = field(metadata={"whole": True})
+
+    def value(self, x: Array, xp: Namespace) -> Array:
+        index = xp.where(xp.isnan(x), 0.0, xp.where(x < 0, 0.0, self.start + x))
+        found = xp.take(self.values, xp.reshape(xp.astype(index, xp.int32), (-1,)), axis=0)
+        return xp.reshape(found, x.shape)
 
     def slope(self, x: Array, xp: Namespace) -> Array:
         return xp.zeros_like(x)
@@ -110,13 +177,32 @@ class Rescaled(Transform):
         return xp.ones_like(x) * self.scale
 
 
+@dataclass(frozen=True)
+class Floored(Rescaled):
+    """The same, but never below `floor`."""
+
+    floor: np.ndarray
+
+    def value(self, x: Array, xp: Namespace) -> Array:
+        y = super().value(x, xp)
+        return xp.where(y < self.floor, self.floor, y)
+
+    def slope(self, x: Array, xp: Namespace) -> Array:
+        return xp.where(super().value(x, xp) < self.floor, 0.0, super().slope(x, xp))
+
+
 # By their tags in a model file, which never change. Nor do the names of their fields.
 TRANSFORMS: dict[str, type[Transform]] = {
     "picked": Picked,
     "scaled": Scaled,
     "soft_clipped": SoftClipped,
+    "logged": Logged,
+    "scaled_squared": ScaledSquared,
+    "logged_squared": LoggedSquared,
     "indicators": Indicators,
+    "looked_up": LookedUp,
     "rescaled": Rescaled,
+    "floored": Floored,
 }
 
 
@@ -129,6 +215,18 @@ def apply(transforms: Sequence[Transform], x: Array, xp: Namespace) -> Array:
 def slopes(transforms: Sequence[Transform], x: np.ndarray) -> np.ndarray:
     """The derivative of each entry by its column, (rows, entries)."""
     return np.hstack([each.slope(x[:, each.columns], np) for each in transforms])
+
+
+def squared(transform: Transform) -> Transform:
+    """The square of each entry."""
+    match transform:
+        case Scaled():
+            return ScaledSquared(transform.columns, **transform.tables)
+        case Logged():
+            return LoggedSquared(transform.columns, **transform.tables)
+        case LookedUp():
+            return replace(transform, values=transform.values**2)
+    return transform  # of 0 and 1
 
 
 def sources(transforms: Sequence[Transform]) -> np.ndarray:

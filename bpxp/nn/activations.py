@@ -85,8 +85,9 @@ SILU = Activation(
 )
 LINEAR = Activation(lambda z, xp: z, lambda z, a, xp: 1.0, "linear")
 EXP = Activation(lambda z, xp: xp.exp(z), lambda z, a, xp: a, "exp")
+SQUARE = Activation(lambda z, xp: z * z, lambda z, a, xp: 2 * z, "square")
 SOFTMAX = Softmax()
 
-ACTIVATIONS = {f.name: f for f in (TANH, SIGMOID, RELU, LEAKY_RELU, SILU, LINEAR, EXP)}
+ACTIVATIONS = {f.name: f for f in (TANH, SIGMOID, RELU, LEAKY_RELU, SILU, LINEAR, EXP, SQUARE)}
 ACTIVATIONS |= {"identity": LINEAR, "logistic": SIGMOID}
 OUTPUTS: dict[str, Activation | Softmax] = {"softmax": SOFTMAX, **ACTIVATIONS}

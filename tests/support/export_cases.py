@@ -152,7 +152,7 @@ def mixed(output, classes=None):
         Member((plain,), models[1], weights[1], np.array([0.2])),
     )
     offset, gain = (0.0, 1.0) if classes else (100.0, -7.0)
-    schema = Schema(columns, np.full((5, 2), np.nan), named=True)
+    schema = Schema(columns, np.full((5, 2), np.nan), True, np.ones(5, bool))
     scaling, task = Rescaled(np.arange(1), np.full(1, offset), np.full(1, gain)), Values()
     if classes:
         scaling, task = to_probabilities(len(classes)), Classes(np.array(classes))

@@ -64,7 +64,7 @@ def _dialect(single: bool) -> Dialect:
         OPERATORS | {"not_equal": "!=", "bitwise_and": "&&", "bitwise_or": "||"},
         calls(f"@{f}({{}})", names)
         | {"abs": f"fabs{f}({{}})", "pow": f"pow{f}({{}}, {{}})", "isnan": "isnan({})"}
-        | {"where": "({} ? {} : {})", "not": "(!{x})"},
+        | {"where": "({} ? {} : {})", "not": "(!{x})", "take": "{}[(long)({})]"},
         "INFINITY",
         (lambda value: f"{np.float32(value)!s}f") if single else repr,
         assignment="{} = {};",
@@ -128,7 +128,7 @@ def _step(step: Elementwise | Networks, dialect: Dialect, real: str) -> list[str
     if isinstance(step, Elementwise):
         target = f"{step.target}[{step.start} + i]" if step.start else f"{step.target}[i]"
         variables = [f"{step.source}[{step.name}_picks[i]]", *(f"{t}[i]" for t in step.table_names)]
-        return _loop(len(step), dialect.assign(target, step.formula, variables))
+        return _loop(len(step), dialect.assign(target, step.formula, variables + step.list_names))
     network = []
     for i, layer in enumerate(step.layers):
         network += _layer(layer, "a" if i else "u", dialect, real)

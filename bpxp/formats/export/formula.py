@@ -54,6 +54,12 @@ class _Reals(Recorder):
             return super().asarray(x, dtype=dtype)
         return self.full((), float(x), dtype=float)
 
+    def take(self, x: Node, indices: Node, *, axis: int) -> Node:
+        return self.node("take", [x, indices], (), float)
+
+    def reshape(self, x: Node, shape: Sequence[int]) -> Node:
+        return x
+
     def logical_not(self, x: Node) -> Node:
         return self.node("not", [x], x.shape, bool)
 

@@ -53,7 +53,7 @@ _DIALECT = Dialect(
     | {"log": r"\ln\left({}\right)", "atan": r"\arctan\left({}\right)", "sqrt": r"\sqrt{{{}}}"}
     | {"divide": r"\frac{{{}}}{{{}}}", "pow": "{{{x}}}^{{{1}}}", "abs": r"\left|{}\right|"}
     | {"floor": r"\left\lfloor {}\right\rfloor", "not": r"\neg {x}"}
-    | {"isnan": r"{x}\text{{ is blank}}"}
+    | {"isnan": r"{x}\text{{ is blank}}", "take": r"{}\left[{}\right]"}
     | {"where": r"\begin{{cases}}{1} & \text{{if }}{0}\\ {2} & \text{{otherwise}}\end{{cases}}"},
     r"\infty",
     _number,
@@ -113,7 +113,8 @@ def _equation(target: str, formula: Formula, variables: list[str]) -> list[str]:
 def _transform(step: Elementwise, source: str, names: Sequence[str] = ()) -> list[str]:
     """Its equation and table. The numbers are exact: a centre may dwarf its scale."""
     symbols = [rf"\mathrm{{{name}}}_i" for name in step.tables]
-    equation = _equation(f"{step.target}_i", step.formula, [f"{source}_j", *symbols])
+    lists = {rf"\mathrm{{{name}}}": values.tolist() for name, values in step.lists.items()}
+    equation = _equation(f"{step.target}_i", step.formula, [f"{source}_j", *symbols, *lists])
     numbers = [[f"${_number(x, 0)}$" for x in table.tolist()] for table in step.tables.values()]
     entries = zip(step.picks, *numbers, *[names] * bool(names), strict=True)
     rows = [[str(i), str(j + 1), *rest] for i, (j, *rest) in enumerate(entries, step.start + 1)]
@@ -121,6 +122,12 @@ def _transform(step: Elementwise, source: str, names: Sequence[str] = ()) -> lis
     return [
         *equation,
         _table(header, rows, "r" * (2 + len(symbols)) + "T" * bool(names)),
+        *(
+            _table(
+                ["$k$", f"${symbol}[k]$"], [[str(k), f"${_number(v)}$"] for k, v in enumerate(each)]
+            )
+            for symbol, each in lists.items()
+        ),
     ]
 
 

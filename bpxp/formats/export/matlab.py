@@ -16,7 +16,8 @@ _DIALECT = Dialect(
     | {"multiply": ".*", "divide": "./", "not_equal": "~=", "bitwise_and": "&", "bitwise_or": "|"},
     calls("@({})", "abs exp expm1 tanh sin cos tan atan sinh cosh floor ceil isnan")
     | {f: f"real_or_nan({f}({{}}))" for f in ("sqrt", "log", "log1p")}
-    | {"pow": "real_or_nan(power({}, {}))", "where": "choose({}, {}, {})", "not": "not({})"},
+    | {"pow": "real_or_nan(power({}, {}))", "where": "choose({}, {}, {})", "not": "not({})"}
+    | {"take": "reshape({0}(1 + {y}), size({1}))"},
     "Inf",
     assignment="{} = {};",
 )
@@ -143,7 +144,7 @@ def _literal(value: object) -> str:
 
 def _step(step: Elementwise | Networks) -> list[str]:
     if isinstance(step, Elementwise):
-        variables = ["v", *(f"m.{name}" for name in step.table_names)]
+        variables = ["v", *(f"m.{name}" for name in step.table_names + step.list_names)]
         code = [f"v = {step.source}(:, m.{step.name}_picks);"]
         code += _DIALECT.assign("v" if step.start else step.target, step.formula, variables)
         return [*code, f"{step.target} = [{step.target}, v];"] if step.start else code

@@ -26,6 +26,7 @@ _OPERATORS = {
     "bitwise_or": "Or",
     "isnan": "IsNaN",
     "where": "Where",
+    "take": "Gather",
 }
 _SINGLE_ONLY = {"atan": "Atan"}  # ONNX Runtime has no float64 kernel
 
@@ -52,6 +53,8 @@ class _Graph:
 
     def formula(self, formula: Formula, variables: list[str]) -> str:
         def apply(op: str, operands: list[str], again: bool) -> str:
+            if op == "take":
+                operands[1] = self.add("Cast", operands[1], to=TensorProto.INT64)
             return self.add(self.operators[op], *operands)
 
         return formula.fold(variables, self.constant, apply, self.operators)
@@ -59,7 +62,8 @@ class _Graph:
     def step(self, step: Elementwise | Networks, vectors: dict[str, str]) -> None:
         """`vectors` names the tensor that now holds each of the plan's vectors."""
         if isinstance(step, Elementwise):
-            tables = map(self.constant, step.tables.values(), step.table_names)
+            arrays = (step.tables | step.lists).values()
+            tables = map(self.constant, arrays, step.table_names + step.list_names)
             new = self.formula(step.formula, [self.pick(vectors[step.source], step.picks), *tables])
             joined = self.add("Concat", vectors[step.target], new, axis=1) if step.start else new
             vectors[step.target] = joined

@@ -18,7 +18,7 @@ from bpxp.nn.activations import Softmax
 
 @dataclass(frozen=True)
 class Elementwise:
-    """target[start + i] = formula(source[picks[i]], *entry i of each table)."""
+    """target[start + i] = formula(source[picks[i]], *entry i of each table, *the lists)."""
 
     name: str
     source: Literal["x", "total"]
@@ -27,6 +27,7 @@ class Elementwise:
     picks: np.ndarray
     formula: Formula
     tables: dict[str, np.ndarray]
+    lists: dict[str, np.ndarray]
 
     def __len__(self) -> int:
         return len(self.picks)
@@ -34,6 +35,10 @@ class Elementwise:
     @property
     def table_names(self) -> list[str]:
         return [f"{self.name}_{name}" for name in self.tables]
+
+    @property
+    def list_names(self) -> list[str]:
+        return [f"{self.name}_{name}" for name in self.lists]
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Plan:
                 found |= {layer.name: layer.table for layer in step.layers}
                 found[step.name] = step.shares
             else:
-                own = {"picks": step.picks} | step.tables
+                own = {"picks": step.picks} | step.tables | step.lists
                 found |= {f"{step.name}_{name}": table for name, table in own.items()}
         return found
 
@@ -150,11 +155,12 @@ def _networks(member: Member, prefix: str) -> Networks:
     return Networks(f"{prefix}shares", layers, member.shares)
 
 
-def _recorded(transform: Transform) -> tuple[np.ndarray, Formula, dict[str, np.ndarray]]:
-    tables = transform.tables
+def _recorded(transform: Transform) -> tuple[np.ndarray, Formula, dict[str, Any], dict[str, Any]]:
+    names = [*transform.tables, *transform.lists]
 
     def value(x: Any, *rest: Any) -> Any:
         *entries, xp = rest
-        return replace(transform, **dict(zip(tables, entries, strict=True))).value(x, xp)
+        return replace(transform, **dict(zip(names, entries, strict=True))).value(x, xp)
 
-    return transform.columns, Formula(type(transform).__name__, value, 1 + len(tables)), tables
+    formula = Formula(type(transform).__name__, value, 1 + len(names))
+    return transform.columns, formula, transform.tables, transform.lists

@@ -12,7 +12,7 @@ _DIALECT = Dialect(
     OPERATORS | {"not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|"},
     calls("np.@({})", "abs sqrt exp expm1 log log1p tanh sin cos tan sinh cosh floor ceil isnan")
     | {"atan": "np.arctan({})", "pow": "np.power({}, {})", "where": "np.where({}, {}, {})"}
-    | {"not": "np.logical_not({})"},
+    | {"not": "np.logical_not({})", "take": "{}[({}).astype(int)]"},
     "np.inf",
 )
 
@@ -125,7 +125,9 @@ def _step(step: Elementwise | Networks) -> list[str]:
     if isinstance(step, Elementwise):
         code = [f"v = {step.source}[:, {step.name}_picks]"]
         code += _DIALECT.assign(
-            "v" if step.start else step.target, step.formula, ["v", *step.table_names]
+            "v" if step.start else step.target,
+            step.formula,
+            ["v", *step.table_names, *step.list_names],
         )
         return [*code, f"{step.target} = np.hstack([{step.target}, v])"] if step.start else code
     code = []

@@ -22,7 +22,7 @@ _DIALECT = Dialect(
     {f: f"{f.upper()}({{}})" for f in ["abs", "sqrt", "tanh", "sin", "cos", "tan", "atan", "not"]}
     | {"exp": "EXP(MIN({}, 709))", "log": "LN({})", "floor": "INT({})", "pow": "POWER({}, {})"}
     | {"where": "IF({}, {}, {})", "bitwise_and": "AND({}, {})", "bitwise_or": "OR({}, {})"}
-    | {"isnan": "ISNA({})"},
+    | {"isnan": "ISNA({})", "take": "INDEX({0}, 1 + {y})"},
     "1E+307",
     lambda value: repr(value).upper().removesuffix(".0"),
 )
@@ -84,7 +84,8 @@ class _Book:
     def transform(self, step: Elementwise, source: list[str]) -> list[str]:
         tables = [self.table(f"{step.name} {name}", t.tolist()) for name, t in step.tables.items()]
         each = zip([source[i] for i in step.picks], *tables, strict=True)
-        return [_DIALECT.print(step.formula, variables) for variables in each]
+        lists = [self.listing(f"{step.name} {name}", v.tolist()) for name, v in step.lists.items()]
+        return [_DIALECT.print(step.formula, [*variables, *lists]) for variables in each]
 
     def layer(self, layer: Layer, k: int, source: list[str]) -> list[str]:
         name, sums = f"network{k + 1} {layer.name}", []
@@ -144,8 +145,8 @@ def _example(plan: Plan) -> list[Any]:
     """A row to start from: each column's centre, or its first category."""
     row = np.zeros(len(plan.columns))
     for step in plan.steps[::-1]:
-        if isinstance(step, Elementwise) and "centre" in step.tables:
-            row[step.picks] = step.tables["centre"]
+        if isinstance(step, Elementwise) and step.source == "x":
+            row[step.picks] = step.tables.get("centre", step.tables.get("fill", row[step.picks]))
     row += [25569 * (column.kind == "date") for column in plan.columns]  # 1970, as a serial day
     return [
         next(iter(c.categories), value) for c, value in zip(plan.columns, row.tolist(), strict=True)

@@ -51,7 +51,10 @@ def _estimator(parameters: Parts, fitted: Parts) -> Content:
         choices, history = group["recipe"], group["history"]
         groups.append({"network": network, "history": history, "choices": choices, "share": share})
 
-    schema = Schema(fitted["columns_"], fitted["input_ranges_"], "feature_names_in_" in fitted)
+    columns, ranges = fitted["columns_"], fitted["input_ranges_"]
+    marked = [i.columns[i.category < 0] for i in members[0].inputs if isinstance(i, Indicators)]
+    had_blanks = np.isin(np.arange(len(columns)), marked)
+    schema = Schema(columns, ranges, "feature_names_in_" in fitted, had_blanks)
     names, outputs = fitted["output_names_"], np.arange(members[0].model.sizes[-1])
     scaling = Rescaled(outputs, fitted["target_offset_"], fitted["target_scale_"])
     model = FittedModel(schema, tuple(members), scaling, names, task_of(members[0].model))

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from bpxp.common import checks
-from bpxp.fitted import Column, FittedModel, Member, Schema
+from bpxp.fitted import Column, FittedModel, Member, Schema, kernels
 from bpxp.fitted.extent import Extent
-from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.intervals import Intervals, Posterior
+from bpxp.fitted.process import Process
 from bpxp.fitted.transforms import TRANSFORMS
 from bpxp.formats.model_file.container import ModelFileError
 from bpxp.formats.model_file.shapes import expect
@@ -42,12 +43,13 @@ def _schema_parts(schema: Schema) -> dict[str, Any]:
     """Plain numbers are the rule, and may be tens of thousands, so only the rest are spelt out."""
     numbered = enumerate(schema.columns)
     others = {i: column for i, column in numbered if column != Column(column.name)}
-    return {"names": schema.names, "others": others, "ranges": schema.ranges, "named": schema.named}
+    rest = {name: getattr(schema, name) for name in ("ranges", "named", "had_blanks")}
+    return {"names": schema.names, "others": others, **rest}
 
 
-def _schema(names: list[str], others: dict[int, Column], ranges: Any, named: bool) -> Schema:
+def _schema(names: list[str], others: dict[int, Column], **rest: Any) -> Schema:
     columns = tuple(others.get(i) or Column(name) for i, name in enumerate(names))
-    return Schema(columns, ranges, named)
+    return Schema(columns, **rest)
 
 
 def _history_parts(history: History) -> dict[str, Any]:
@@ -113,6 +115,12 @@ _RECORDS: dict[str, type] = {
     "member": Member,
     "intervals": Intervals,
     "extent": Extent,
+    "posterior": Posterior,
+    "process": Process,
+    "slopes": kernels.Slopes,
+    "products": kernels.Products,
+    "gaussians": kernels.Gaussians,
+    "bumps": kernels.Bumps,
     **TRANSFORMS,
     "values": tasks.Values,
     "counts": tasks.Counts,

@@ -1,0 +1,66 @@
+"""Targets that are plainly mistyped, as opposed to the far end of a long tail."""
+
+import numpy as np
+from scipy import sparse
+
+from bpxp.fitted.inputs import moments
+from bpxp.fitted.schema import Matrix
+
+_FEWEST_ROWS = 20
+_MOST_SLIPS, _TAIL = 0.02, 0.1  # of the rows
+_FEWEST_IN_TAIL = 8
+_LEAST_LEAP = 3.0  # from the farthest ordinary value to the nearest slip, as a ratio of distances
+_SURPRISE = 12.0  # minus the log of the chance of such a leap, in a tail as long as this one
+_FAR = 0.5  # of the other rows' range, for an input to account for a wild target
+_MOST_IN_ALL = 200  # more are a part of the data, however large the table
+
+
+def mistyped(x: Matrix, y: np.ndarray) -> np.ndarray:
+    """The rows that have a target far beyond all the rest, with nothing in x to account for it."""
+    found = [np.zeros(0, int)]
+    for values in y.T if len(y) >= _FEWEST_ROWS and not sparse.issparse(x) else ():
+        if len(wild := _wild(values)):
+            found.append(wild[~_explained(x, wild)])
+    return np.unique(np.concatenate(found))
+
+
+def _wild(values: np.ndarray) -> np.ndarray:
+    """The few beyond a leap in the distance from the median.
+
+    In a tail that falls as a power, k log(d_k / d_k+1) for the k-th greatest distance is drawn from
+    one exponential distribution (Hill 1975). Its mean is taken from the distances that follow.
+    """
+    distances = abs(values - np.median(values))
+    most, tail = (
+        int(np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL)),
+        max(_FEWEST_IN_TAIL, int(_TAIL * len(values))),
+    )
+    order = np.argsort(-distances, kind="stable")[: most + tail + 1]
+    if not distances[order[-1]] > 0:  # most values are equal, so there is no scale to judge by
+        return order[:0]
+    leaps = -np.diff(np.log(distances[order]))
+    spacings = np.arange(1, len(order)) * leaps
+    usual = spacings[most:].mean()
+    beyond = (leaps[:most] > np.log(_LEAST_LEAP)) & (spacings[:most] > _SURPRISE * usual)
+    return order[: np.flatnonzero(beyond).max(initial=-1) + 1]
+
+
+def _explained(x: np.ndarray, wild: np.ndarray) -> np.ndarray:
+    """Whether each such row's inputs set it apart too.
+
+    They do if it is far out in some column, if it shares a value with wild rows alone, or if the
+    nearest row is wild as well, as on a narrow peak.
+    """
+    mean, deviation = moments(x, None)
+    z = np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
+    explained, ordinary = [], np.isin(np.arange(len(z)), wild, invert=True)
+    low, high = np.quantile(z[ordinary], [0, 1], axis=0)
+    for row in wild:
+        far = (z[row] - high > _FAR * (high - low)) | (low - z[row] > _FAR * (high - low))
+        same = z == z[row]
+        theirs = (same.sum(axis=0) > 1) & ~same[ordinary].any(axis=0)
+        distances = np.square(z - z[row]).sum(axis=1)
+        distances[row] = np.inf
+        beside = distances[~ordinary].min() < distances[ordinary].min()
+        explained.append(far.any() or theirs.any() or beside)
+    return np.array(explained)
