@@ -22,6 +22,9 @@ _WIDE_FROM = 500  # fewer overfit a layer of more than 64 units
 _SINGLE_FROM = 1000  # with more, noise outweighs the rounding of float32
 _SMALL = 2000  # up to here a fit is quick, and from here the epochs are cut
 _MARQUARDT_BELOW = 12_000  # with more, larger networks than it can afford do better
+# From here a network varies so little with its rows that a mean of two does nearly as well as one
+# of six, and a third kind adds next to nothing.
+_LARGE, _NETWORKS_WHEN_LARGE = 20_000, 2
 
 # Levenberg-Marquardt may take as many multiply-adds as Adam would: some for any table, and more
 # for each row. In its rows x rows form, the work around the solve costs so many for each weight.
@@ -62,6 +65,10 @@ class Problem:
     def small(self) -> bool:
         return self.rows < _SMALL
 
+    @property
+    def large(self) -> bool:
+        return self.rows >= _LARGE
+
     def weights(self, recipe: Recipe) -> int:
         sizes = [self.inputs + (recipe.steps or 0), *recipe.hidden_layer_sizes, self.outputs]
         return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
@@ -73,7 +80,8 @@ class Problem:
         if residuals < weights:
             step = residuals**2 * (4 * residuals + self.inputs) + _OVERHEAD_A_WEIGHT * weights
         within = step * recipe.max_iter < _BUDGET + _BUDGET_A_ROW * self.rows
-        return within and self.rows < _MARQUARDT_BELOW
+        plane = recipe.is_linear and not self.classes
+        return within and (plane or self.rows < _MARQUARDT_BELOW)
 
     def allows(self, bayesian: Recipe) -> bool:
         usable = not (self.sparse or self.settings.warm_start)
@@ -82,7 +90,8 @@ class Problem:
 
 def _linear(problem: Problem) -> Recipe:
     """Bayesian ridge regression, or its logistic kin."""
-    return Recipe("bayesian_lm", (), "identity", 15, dtype="float64", keep_best=False)
+    steps = 4 if problem.large else 15  # a prior that matters takes longer to settle
+    return Recipe("bayesian_lm", (), "identity", steps, dtype="float64", keep_best=False)
 
 
 def _tanh_sizes(problem: Problem) -> list[tuple[int, ...]]:
@@ -129,6 +138,8 @@ def _by_batches(
         epochs = max(epochs, _FEWEST_STEPS / np.ceil(rows / batch))
     if problem.classes:
         fields |= {"smoothing": _SMOOTHING, "weight_decay": 0.1 if problem.small else 0.05}
+    elif problem.large:
+        length *= 0.3
     elif not problem.small:
         length *= 0.7  # as there is one kind more to train
     sizes = sizes if layers is None else layers
@@ -148,14 +159,14 @@ def _smooth(problem: Problem) -> Recipe:
 
 
 def _width(problem: Problem) -> int:
-    return 64 if problem.rows < _WIDE_FROM else 128
+    return 128 if problem.rows >= _WIDE_FROM and not problem.large else 64
 
 
 def _soft_steps(problem: Problem) -> dict[str, Any]:
     """The fields for inputs with soft steps: more of them for more columns and rows."""
     steps = (problem.numbers + 4) * np.sqrt(problem.rows) / 4
     steps = min(steps, _MOST_STEPS, _MOST_STEP_CELLS / problem.rows)
-    rate = _RATE if problem.small else _GENTLE_RATE
+    rate = _RATE if problem.small or problem.large else _GENTLE_RATE
     return {"steps": STEPS_APART * int(steps // STEPS_APART), "learning_rate_init": rate}
 
 
@@ -163,8 +174,9 @@ def _stepped_relu(problem: Problem) -> Recipe:
     sizes, fields = (_width(problem),) * 2, _soft_steps(problem)
     if problem.classes:
         return _by_batches(problem, sizes, "relu", 0.4, dropout=0.15, **fields)
-    decay = 0.1 if problem.small else 0.2
-    return _by_batches(problem, sizes, "relu", 1, weight_decay=decay, **fields)
+    decay = 0.1 if problem.small or problem.large else 0.2
+    length = 1.5 if problem.large else 1
+    return _by_batches(problem, sizes, "relu", length, weight_decay=decay, **fields)
 
 
 def _stepped_silu(problem: Problem) -> Recipe:
@@ -216,7 +228,7 @@ CANDIDATES = (
     Candidate(
         _stepped_relu, lambda p: p.rows >= (_STEPS_FROM_FOR_CLASSES if p.classes else _STEPS_FROM)
     ),
-    Candidate(_stepped_silu, lambda p: not (p.small or p.classes)),
+    Candidate(_stepped_silu, lambda p: not (p.small or p.large or p.classes)),
     Candidate(_shallow, lambda p: p.settings.layers is None and p.settings.overrides.get("alpha")),
     Candidate(
         _linear,
@@ -237,12 +249,14 @@ def candidates(problem: Problem) -> list[Recipe]:
         sizes, tol = _tanh_sizes(problem)[0], 1e-4 if problem.solver == "lbfgs" else 1e-7
         fields: dict[str, Any] = {"dtype": "float64", "alpha": USUAL_ALPHA, "tol": tol}
         recipes = [Recipe(problem.solver, sizes, "tanh", _EPOCHS, **fields)]
+    if problem.large:
+        recipes = [replace(recipe, n_networks=_NETWORKS_WHEN_LARGE) for recipe in recipes]
     if problem.sparse or problem.settings.n_networks == 1:  # whose weights apply to X itself
         recipes = [replace(recipes[0], n_networks=1, steps=None, smoothing=0.0)]
     return [obeying(recipe, problem.settings) for recipe in recipes]
 
 
 def with_screened(recipes: list[Recipe], screened: list[Recipe]) -> list[Recipe]:
-    """Both lists as one. Soft steps come last and once, as they follow the best before them."""
-    plain = [recipe for recipe in recipes + screened if not recipe.steps]
+    """Both lists, the cheaper first. Soft steps come last and once: they follow the best so far."""
+    plain = [recipe for recipe in screened + recipes if not recipe.steps]
     return plain + [recipe for recipe in recipes if recipe.steps]

@@ -40,6 +40,10 @@ class Group:
     def subset(self, which: Sequence[int]) -> "Group":
         return replace(self, network=self.network.subset(which), history=self.history.subset(which))
 
+    def joined(self, other: "Group") -> "Group":
+        network = Network.joined([self.network, other.network])
+        return replace(self, network=network, history=History.joined([self.history, other.history]))
+
     def without_diverged(self) -> "Group":
         """Unless they all did."""
         which = [i for i, stop in enumerate(self.history.stops) if stop is not Stop.DIVERGED]

@@ -39,7 +39,8 @@ def own_folds(pooled: Pooled, problem: Problem, recipe: Recipe, seed: int) -> Fo
     n = groups.max() + 1
     if n < 2 or (len(t) < FEWEST_TO_FOLD and not settings.n_splits):
         return None
-    folds = settings.n_splits or (np.clip(k, _FEWEST_FOLDS, _MOST_FOLDS) if k > 1 else _MOST_FOLDS)
+    usual = np.clip(k, _FEWEST_FOLDS, _MOST_FOLDS) if k > 1 and not problem.large else _MOST_FOLDS
+    folds = settings.n_splits or usual
     size = np.clip(n * (settings.validation_fraction or 1 / folds), 1, max(1, n - 2))
     if n >= _MANY:
         size = int(size + 1e-9)

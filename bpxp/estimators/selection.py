@@ -26,6 +26,8 @@ from bpxp.fitted.transforms import sources
 from bpxp.training.history import Stop
 
 _ROUNDS = 10  # of blending, so that shares are tenths
+_SCOUTS = 2  # networks of a kind, which show whether the rest are worth training
+_WELL_BEHIND, _TRIFLE = 1.1, 0.005  # in the mean error
 _ROWS_FOR_RELEVANCE = 512
 _ROWS_A_COLUMN = 15  # with fewer, relevance is noise that would leak into the held rows
 # A row whose expected squared error is more than so many times the median counts for less, since
@@ -74,11 +76,12 @@ class Contest:
     only_best: bool  # whether the user asked for one kind of network
     groups: np.ndarray  # a label for each row
     users: Folds | None  # the trainer's, if the user chose them
+    raced: bool = False  # whether candidates are so costly that losers should be dropped early
 
     def run(self, problem: Problem, recipes: list[Recipe]) -> Outcome:
         summary = self.build.summary
         summary.effects, data = with_effects(summary, self.trainer.data, self.groups, self.users)
-        contest = replace(self, trainer=replace(self.trainer, data=data))
+        contest = replace(self, trainer=replace(self.trainer, data=data), raced=not problem.small)
         if self.trainer.folds and problem.settings.leave_the_model_open and not problem.sparse:
             contest, recipes = contest._screened(problem, recipes)
         found = contest._compete(recipes) if self.trainer.folds else contest._alone(recipes)
@@ -97,7 +100,7 @@ class Contest:
         narrow = summary.only(useful)
         sizes = {"inputs": len(sources(narrow.inputs(None))), "numbers": len(narrow.varying)}
         more = [replace(each, screened=True) for each in candidates(replace(problem, **sizes))]
-        contest = replace(self, build=replace(self.build, useful=useful))
+        contest = replace(self, build=replace(self.build, useful=useful), raced=True)
         return contest, with_screened(recipes, more)
 
     @property
@@ -114,7 +117,7 @@ class Contest:
                 with one_blas_thread:  # two libraries' threads would fight over such small matrices
                     entries += self._surface(recipe, entries)
             else:
-                entries.append(self._networks(recipe, entries, bool(recipes[0].smoothing)))
+                entries += self._networks(recipe, entries, bool(recipes[0].smoothing))
         return self._blend(entries)
 
     @property
@@ -157,21 +160,50 @@ class Contest:
         outputs, variances = surfaces.held_out(rivals, self._folds, singly, *limits)
         return [Entry(recipe, self.build.solved(best, recipe), outputs, best, variances)]
 
-    def _networks(self, recipe: Recipe, earlier: list[Entry], sharpen: bool) -> Entry:
-        trainer, seed = self.trainer, self.seed + len(earlier)
+    def _networks(self, recipe: Recipe, earlier: list[Entry], sharpen: bool) -> list[Entry]:
+        """None of them, if the first few are plainly no help."""
+        trainer, seed, k = self.trainer, self.seed + len(earlier), recipe.n_networks
         relevance = self._relevance(earlier) if recipe.steps else None
-        group, snapshots = trainer.fit(self.build(recipe, seed, relevance), recipe)
-        judge = replace(self._everyone, t=trainer.targets(recipe))
-        outputs, factor = _held_out(group, snapshots, trainer, judge), 1.0
-        if sharpen:
-            held = self._folds.held(recipe.n_networks)
-            factor, outputs[held] = self._everyone.only(held).sharpening(outputs[held])
+        group = self.build(recipe, seed, relevance)
+        scouting = earlier and self.raced and k >= 2 * _SCOUTS and not recipe.is_linear
+        if scouting:
+            scouts, snapshots = trainer.fit(group.subset(range(_SCOUTS)), recipe)
+            if self._is_beaten(self._tested(scouts, snapshots, recipe, sharpen)[0], earlier):
+                return []
+            rest, later = trainer.fit(group.subset(range(_SCOUTS, k)), recipe, _SCOUTS)
+            group = scouts.joined(rest)
+            if snapshots is not None and later is not None:
+                snapshots = np.concatenate([snapshots, later])
+        else:
+            group, snapshots = trainer.fit(group, recipe)
+        outputs, factor = self._tested(group, snapshots, recipe, sharpen)
         if self._folds.leave_rows_unused:  # the splits have served to find how long to train
             epochs = max(1, int(np.median(group.history.best_epochs)))
             shortened = replace(recipe, max_iter=epochs, cut_short=False)
             afresh = self.build(recipe, seed, relevance)
             group, _ = replace(trainer, folds=None, deadline=None).fit(afresh, shortened)
-        return Entry(recipe, group, outputs, sharpening=factor)
+        return [Entry(recipe, group, outputs, sharpening=factor)]
+
+    def _tested(
+        self, group: Group, snapshots: np.ndarray | None, recipe: Recipe, sharpen: bool
+    ) -> tuple[np.ndarray, float]:
+        """An entry's outputs and its sharpening."""
+        judge = replace(self._everyone, t=self.trainer.targets(recipe))
+        outputs, factor = _held_out(group, snapshots, self.trainer, judge), 1.0
+        if sharpen:
+            held = self._folds.held(group.network.n_networks)
+            factor, outputs[held] = self._everyone.only(held).sharpening(outputs[held])
+        return outputs, factor
+
+    def _is_beaten(self, outputs: np.ndarray, earlier: list[Entry]) -> bool:
+        """Whether it is well behind the best so far, and the least share of it would not help."""
+        held = self._folds.held(_SCOUTS)
+        judge, own = self._everyone.only(held), outputs[held]
+        best = min((entry.outputs[held] for entry in earlier), key=lambda y: judge.errors(y).sum())
+        theirs, ours, mixed = (
+            judge.errors(y).sum() for y in (best, own, best + (own - best) / _ROUNDS)
+        )
+        return bool(ours > _WELL_BEHIND * theirs and mixed > (1 - _TRIFLE) * theirs)
 
     def _relevance(self, entries: list[Entry]) -> np.ndarray | None:
         """Each column's, to the best candidate so far."""

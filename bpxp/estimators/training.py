@@ -44,17 +44,18 @@ class Trainer:
     score: Callable[[np.ndarray, Rows], float] | None = None  # to note on held rows each epoch
     deadline: Deadline | None = None
 
-    def fit(self, group: Group, recipe: Recipe) -> tuple[Group, np.ndarray | None]:
+    def fit(self, group: Group, recipe: Recipe, first: int = 0) -> tuple[Group, np.ndarray | None]:
         """The trained group; and perhaps its earlier weights, as (networks, epochs, weights).
 
-        Several networks start and end without an optimiser's state, however they are spread.
+        Its networks take the splits from the `first` on. Several start and end without an
+        optimiser's state, however they are spread.
         """
         network, k = group.network, group.network.n_networks
         apart = recipe.learning_rate == "adaptive"  # each network lowers its own rate
         parts = np.array_split(np.arange(k), k if apart else min(k, effective_n_jobs(self.n_jobs)))
         subsets = [network] if k == 1 else [network.subset(part.tolist()) for part in parts]
         runs = Parallel(self.n_jobs if len(parts) > 1 else 1)(
-            delayed(self._train)(subset, group.inputs, recipe, part)
+            delayed(self._train)(subset, group.inputs, recipe, first + part)
             for subset, part in zip(subsets, parts, strict=True)
         )
         networks, histories, earlier = zip(*runs, strict=True)

@@ -102,11 +102,21 @@ def _in_utc(cell: Any) -> datetime:
     return moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
 
 
+def _distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Some cells, and the index among them of each row's."""
+    if hasattr(values, "factorize"):
+        index, found = values.factorize(use_na_sentinel=False)
+        return cells_of(found), index
+    return cells_of(values), np.arange(len(values))
+
+
 def read(values: Any, name: str, kind: Kind, categories: Sequence[Any]) -> np.ndarray:
-    cells = cells_of(values)
     if kind == "category":
+        cells, index = _distinct(values)
         codes = _codes(categories) | {None: np.nan}
-        return _floats([codes.get(c, codes.get(str(c), UNKNOWN)) for c in _labels(cells)])
+        found = _floats([codes.get(c, codes.get(str(c), UNKNOWN)) for c in _labels(cells)])
+        return found[index]
+    cells = cells_of(values)
     try:
         return _days(cells) if kind == "date" else _numbers(cells)
     except (TypeError, ValueError) as error:

@@ -14,6 +14,8 @@ from bpxp.fitted.schema import Matrix, pieces
 from bpxp.fitted.transforms import Transform
 from bpxp.jit import Block, Engine, Job, Table
 from bpxp.nn import propagation
+from bpxp.nn.activations import ACTIVATIONS
+from bpxp.nn.losses import Squared
 from bpxp.nn.model import Model
 from bpxp.training.feed import block_size
 
@@ -56,6 +58,14 @@ class Member:
     def only(self, which: Any) -> "Member":
         return replace(self, weights=self.weights[which], shares=self.shares[which])
 
+    def mixed(self, mixtures: np.ndarray) -> "Member":
+        """With a further layer, whose outputs are these mixtures of the present ones."""
+        layer = np.pad(mixtures, ((0, 0), (1, 0))).ravel()
+        weights = np.hstack([self.weights, np.tile(layer, (len(self.weights), 1))])
+        sizes, linear = (*self.model.sizes, len(mixtures)), ACTIVATIONS["identity"]
+        model = Model(sizes, self.model.activations, linear, Squared())
+        return replace(self, model=model, weights=weights)
+
     def blended(
         self, function: Callable[..., Array], x: Matrix, engine: Engine | None = None
     ) -> np.ndarray:
@@ -77,7 +87,7 @@ class Member:
         model, w = self.model, self.weights.astype(float, copy=False)
         on_numpy = engine is None or engine.backend.xp is np
         compiled = engine is None or engine.compiled
-        results = len(w) * model.sizes[-1] * (model.sizes[0] if function is gradients else 1)
+        results = len(w) * model.sizes[-1] * (max(model.sizes) if function is gradients else 1)
         if on_numpy and not (compiled and w.size * x.shape[0] > _COMPILE_ABOVE):
             for part in pieces(x, _IN_CACHE // (results + len(w) * max(model.sizes))):
                 with np.errstate(all="ignore"):

@@ -1,7 +1,7 @@
 """The fitted model. Prediction, explanation, exports and the model file use nothing else."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from bpxp.network import Network
 from bpxp.nn.tasks import Classes, Task, Values, task_of
 
 _CELLS_AT_ONCE = 1 << 21
+_MIXTURES = 32
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,17 @@ class FittedModel:
         return np.concatenate(results)
 
     def relevance(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
-        """Each column's `influence` on all the outputs together."""
-        return np.linalg.norm(self.influence(x, engine), axis=0)
+        """Each column's `influence` on all the outputs together.
+
+        A backward pass for each of very many would cost their square. So random mixtures stand in
+        for them, which keep a sum of squares on average (Hutchinson 1989).
+        """
+        model, outputs = self, self.members[0].model.sizes[-1]
+        if outputs > _MIXTURES:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (_MIXTURES, outputs))
+            members = tuple(each.mixed(signs / np.sqrt(_MIXTURES)) for each in self.members)
+            model = replace(self, members=members)
+        return np.linalg.norm(model.influence(x, engine), axis=0)
 
     def influence(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
         """How far each column moves each of the networks' outputs on these rows, as an RMS.
@@ -148,7 +158,7 @@ class FittedModel:
 
     def _pieces(self, x: Matrix) -> Iterator[np.ndarray]:
         widest = max(x.shape[1], *(each.model.sizes[0] for each in self.members))
-        return pieces(x, _CELLS_AT_ONCE // (widest * len(self.outputs)))
+        return pieces(x, _CELLS_AT_ONCE // (widest * self.members[0].model.sizes[-1]))
 
 
 def describe(model: Any) -> FittedModel:

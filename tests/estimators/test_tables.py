@@ -14,7 +14,7 @@ from sklearn.datasets import make_friedman1
 
 from bpxp import MLPClassifier, MLPRegressor
 from bpxp.fitted.inputs import moments
-from bpxp.fitted.transforms import Indicators, SoftClipped
+from bpxp.fitted.transforms import Indicators, Logged, LoggedSquared, ScaledSquared, SoftClipped
 
 X, Y = make_friedman1(96, 5, noise=0.3, random_state=0)
 FUNCTIONS = {
@@ -25,6 +25,7 @@ FUNCTIONS = {
     "sigmoid": special.expit,
     "softmax": lambda z: special.softmax(z, axis=1),
     "exp": np.exp,
+    "square": np.square,
     "identity": lambda z: z,
     "linear": lambda z: z,
 }
@@ -104,7 +105,11 @@ def test_the_description_worked_by_hand_equals_the_answers(fitted, frame):
                     inputs.append(cells.isna() if k < 0 else cells == column.categories[k])
                     continue
                 x = cells.where(cells.notna(), part.fill[i]).to_numpy(float)
-                z = (x - part.centre[i]) / part.scale[i]
+                if isinstance(part, Logged):
+                    z = (np.log(1 + x / part.knee[i]) - part.shift[i]) / part.scale[i]
+                else:
+                    z = (x - part.centre[i]) / part.scale[i]
+                z = z**2 if isinstance(part, ScaledSquared | LoggedSquared) else z
                 clipped = isinstance(part, SoftClipped)
                 inputs.append(z / np.hypot(1, z / part.limit[i]) if clipped else z)
         for w, share in zip(member.weights, member.shares, strict=True):
