@@ -31,6 +31,7 @@ _LARGE, _NETWORKS_WHEN_LARGE = 20_000, 2
 _BUDGET, _BUDGET_A_ROW, _OVERHEAD_A_WEIGHT = 5e9, 2e7, 200
 
 _EPOCHS, _EPOCHS_POWER = 200, 0.4  # on a small table; they fall with this power of the rows
+_LARGE_POWER = 0.15  # and by this much more on a large one, whose rows are more alike
 _FEWEST_EPOCHS, _FEWEST_STEPS = 5, 1000  # the latter for layers that the user chose
 _FULL_LENGTH_WEIGHTS = 2e5  # larger networks get fewer epochs, to bound the time
 _MOST_STEPS, _MOST_STEP_CELLS = 256, 2e8  # soft steps in all; and times the rows, for memory
@@ -90,7 +91,9 @@ class Problem:
 
 def _linear(problem: Problem) -> Recipe:
     """Bayesian ridge regression, or its logistic kin."""
-    steps = 4 if problem.large else 15  # a prior that matters takes longer to settle
+    steps = (
+        1 if problem.large and problem.least_squares else 15
+    )  # the first solves it, but for the prior
     return Recipe("bayesian_lm", (), "identity", steps, dtype="float64", keep_best=False)
 
 
@@ -133,7 +136,9 @@ def _by_batches(
     """A recipe for Adam or SGD, with `length` times the usual epochs."""
     rows, layers = problem.rows, problem.settings.layers
     batch = 2 ** int(np.clip(np.log2(rows) / 2 + 1.2, 3, 8))  # about twice the root of the rows
-    epochs = _EPOCHS * min(1, _SMALL / rows) ** _EPOCHS_POWER
+    epochs = (
+        _EPOCHS * min(1, _SMALL / rows) ** _EPOCHS_POWER * min(1, _LARGE / rows) ** _LARGE_POWER
+    )
     if layers:
         epochs = max(epochs, _FEWEST_STEPS / np.ceil(rows / batch))
     if problem.classes:

@@ -71,8 +71,8 @@ def _smooth_functions(d: int) -> list[tuple[Term, ...]]:
 KINDS = (
     Kind("linear", 0.0, _planes, alike=True),  # ridge regression
     Kind("linear", 0.0, _planes),
-    Kind("quadratic", 2.0, _quadratics),
-    Kind("kriging", 4.0, _smooth_functions),
+    Kind("quadratic", 3.0, _quadratics),
+    Kind("kriging", 5.0, _smooth_functions),
 )
 
 

@@ -16,6 +16,7 @@ _SHARPENINGS = np.geomspace(0.25, 3, 21)
 _DOUBT = 0.5  # in log likelihood: the factor is one standard error below the likeliest
 # Twice the log of the likelihood ratio that is needed to leave a linear model; and how much more
 # if it has a weight for each row, since it then does far better on all the rows than on a fold's.
+# For values it is at least Schwarz's log n, as a network's least share would bend a trend's sequel.
 _EVIDENCE, _STARVED = 2, 12
 _TOO_MANY_TO_FLATTER = 5000  # groups: fitting a few shares to these gains under a part in 1,000
 
@@ -81,7 +82,8 @@ class Judge:
 
         def linear_stands(rows: np.ndarray) -> bool:
             n = len(np.unique(self.groups[rows]))
-            margin = np.exp(-(_EVIDENCE + _STARVED * min(1, linear_weights / n) ** 2) / n)
+            needed = _EVIDENCE if self.loss.link else max(_EVIDENCE, np.log(n))
+            margin = np.exp(-(needed + _STARVED * min(1, linear_weights / n) ** 2) / n)
             return bool(ours[rows].sum() >= margin * linear[rows].sum())
 
         everyone = np.ones(len(ours), bool)
