@@ -7,8 +7,8 @@ if it is text or has two values, or if --classes names its table. Splits are suc
 permutations from RandomState(1), with the first 90% for training: five under 2,500 rows, else one.
 The error is the RMSE or the share misclassified.
 
-RealMLP-TD runs if pytabkit is installed. Any peer's figures can instead come from --recorded, a
-CSV file with the columns table, model, error and seconds.
+A peer is run unless --recorded has its figures, as a CSV file with the columns table, model, error
+and seconds. RealMLP-TD needs pytabkit.
 """
 
 import argparse
@@ -35,6 +35,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import bpxp
+
+RECORDED = Path(__file__).parent / "recorded" / "accuracy.csv"
 
 
 def prepared(model: Any) -> Any:
@@ -116,7 +118,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--recorded", type=Path, help="figures to use in place of running peers")
+    parser.add_argument("--recorded", type=Path, default=RECORDED, help="the peers' figures")
     parser.add_argument("--tables", nargs="+", help="only these")
     parser.add_argument("--classes", nargs="+", default=[], help="tables whose numbers are labels")
     args = parser.parse_args()
@@ -124,9 +126,7 @@ def main() -> None:
     paths = {path.name.partition(".csv")[0]: path for path in sorted(args.folder.glob("*.csv*"))}
     if missing := set(args.tables or ()) - set(paths) or not paths:
         parser.error(f"{args.folder} has no {missing if paths else 'CSV files'}")
-    found = {}
-    if args.recorded:
-        found = dict(pd.read_csv(args.recorded, index_col=["table", "model"]).iterrows())
+    found = dict(pd.read_csv(args.recorded, index_col=["table", "model"]).iterrows())
     runnable = [model for model in MODELS if model != "RealMLP-TD" or find_spec("pytabkit")]
 
     tables = args.tables or list(paths)

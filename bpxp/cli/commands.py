@@ -83,6 +83,12 @@ def train(
     task: Annotated[
         str | None, Option(help="regression or classification.", rich_help_panel="What to learn")
     ] = None,
+    outliers: Annotated[
+        str | None,
+        Option(
+            help="keep learns from targets that look mistyped.", rich_help_panel="What to learn"
+        ),
+    ] = None,
     layers: Annotated[str | None, _training("Hidden layer sizes, such as 16,8.")] = None,
     solver: Annotated[
         str | None, _training("adam, sgd, lm, bayesian_lm, lbfgs, scg or rprop.")
@@ -106,7 +112,7 @@ def train(
     from bpxp.cli import training
 
     asked = {"target": target, "inputs": inputs, "ignore": ignore, "keep": keep, "task": task}
-    asked["group"] = group
+    asked |= {"group": group, "outliers": outliers}
     fitting: dict[str, Any] = {
         "layers": layers,
         "solver": solver,

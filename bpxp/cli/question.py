@@ -11,6 +11,9 @@ from bpxp.cli.console import count, listed, typed
 from bpxp.cli.files import find, require_sound
 from bpxp.cli.relations import relate
 from bpxp.evaluation.columns import is_whole
+from bpxp.evaluation.slips import mistyped
+from bpxp.fitted import Schema
+from bpxp.formats.table import source_rows
 
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
@@ -49,6 +52,7 @@ def ask(
     keep: Sequence[str] | None = None,
     task: str | None = None,
     group: Sequence[str] | None = None,
+    outliers: str | None = None,
 ) -> Question:
     """Settle whatever the options leave open."""
     targets, chosen, ignored, kept = (find(frame, n) for n in (target, inputs, ignore, keep))
@@ -76,6 +80,12 @@ def ask(
     if all(name in reasons for name in others):  # then 1, 2, 3 is the x of a curve
         reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
     used = list(dict.fromkeys(chosen + [name for name in others if name not in reasons]))
+    if outliers not in (None, "auto", "keep"):
+        raise ValueError(f"--outliers is auto or keep, not {outliers!r}.")
+    blank, slips = len(frame) - len(y), y.index[:0]
+    if used and not (classify or outliers == "keep"):
+        slips = _mistyped(frame.loc[y.index, used], y)
+        y = y.drop(slips)
     related = relate(frame.loc[y.index, others], used, group)
     unusable = {
         n: why for n, why in related.unusable.items() if n in used and n not in chosen + kept
@@ -101,16 +111,27 @@ def ask(
     for why in dict.fromkeys(reasons.values()):
         names = listed(name for name in reasons if reasons[name] == why)
         decisions.append(("Left out", f"{names} ({why})", "--keep" * (why in _CAN_BE_KEPT)))
+    if len(slips):
+        lines = listed(np.asarray(source_rows(frame))[slips])
+        said = (
+            f"{count(len(slips), 'row')} left out, with a target far beyond all the rest: {lines}"
+        )
+        decisions.append(("Mistyped", said, "--outliers keep"))
     if related.reason:
         decisions.append(
             ("Related", related.reason, "" if group else "--group COLUMN, --group none")
         )
     if gaps := int(frame[used].isna().any(axis=1).sum()):
         decisions.append(("Blanks", f"{count(gaps, 'row')} with a blank input, still used", ""))
-    new = f", and {len(frame) - len(y):,} with a blank target to predict" * (len(y) < len(frame))
+    new = f", and {blank:,} with a blank target to predict" if blank else ""
     decisions.append(("Rows", f"{len(y):,} to learn from{new}", ""))
     x = frame[used].astype(dict.fromkeys(words, "category"))  # even if they look like numbers
     return Question(x, y, targets, classify, related.groups, decisions)
+
+
+def _mistyped(x: pd.DataFrame, y: pd.DataFrame) -> pd.Index:
+    x = x.astype({name: "category" for name in x if x[name].dtype.kind == "O"})
+    return y.index[mistyped(Schema.survey(x).read(x), y.to_numpy())]
 
 
 def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:

@@ -46,6 +46,8 @@ class Test:
     def with_intervals(self, model: FittedModel, found: Assessment) -> FittedModel:
         """From the test's errors. Where rows are a series, new ones are taken to come later."""
         x, later, time = model.schema.read(self.x), found.later, self.time
+        if model.intervals and model.intervals.posterior and not (later or self.in_time):
+            return model  # a surface has left out each row in turn, and knows where it is unsure
         if later and time not in self.x and (_squares(later) > _squares(found)).any():
             found = _from_all(later, len(x))
         actual = found.actual.to_numpy()

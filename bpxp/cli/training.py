@@ -132,6 +132,8 @@ def _estimator(question: Question, seed: int, backend: str | None, **given: Any)
     names = {"layers": "hidden_layer_sizes", "epochs": "max_iter", "networks": "n_networks"}
     settings = {names.get(name, name): v for name, v in given.items() if v is not None}
     kind = bpxp.MLPClassifier if question.classify else bpxp.MLPRegressor
+    if not question.classify:
+        settings["outliers"] = "keep"  # the question has already left any out
     estimator = kind(random_state=seed, backend=resolve(backend or "numpy").name, **settings)
     read_settings(estimator)  # a mistake shows before a folder is made
     return estimator

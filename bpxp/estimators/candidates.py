@@ -178,10 +178,20 @@ def _soft_steps(problem: Problem) -> dict[str, Any]:
 def _stepped_relu(problem: Problem) -> Recipe:
     sizes, fields = (_width(problem),) * 2, _soft_steps(problem)
     if problem.classes:
-        return _by_batches(problem, sizes, "relu", 0.4, dropout=0.15, **fields)
+        length = 0.4 if problem.large else 0.9
+        return _by_batches(problem, sizes, "relu", length, dropout=0.15, **fields)
     decay = 0.1 if problem.small or problem.large else 0.2
     length = 1.5 if problem.large else 1
     return _by_batches(problem, sizes, "relu", length, weight_decay=decay, **fields)
+
+
+def _stepped_shallow(problem: Problem) -> Recipe:
+    """With one layer and heavy dropout, it is all but a sum of a curve for each column."""
+    return _by_batches(problem, (64,), "relu", 0.4, dropout=0.5, **_soft_steps(problem))
+
+
+def _suits_steps(problem: Problem) -> bool:
+    return problem.rows >= (_STEPS_FROM_FOR_CLASSES if problem.classes else _STEPS_FROM)
 
 
 def _stepped_silu(problem: Problem) -> Recipe:
@@ -230,8 +240,10 @@ CANDIDATES = (
     Candidate(_logged_surface, lambda p: _suits_surface(p) and p.positive),
     Candidate(_small_tanh, lambda p: _suits_small_tanh(p) and not _surface_suffices(p)),
     Candidate(_smooth, lambda p: not (_suits_small_tanh(p) or _suits_surface(p))),
+    Candidate(_stepped_relu, _suits_steps),
     Candidate(
-        _stepped_relu, lambda p: p.rows >= (_STEPS_FROM_FOR_CLASSES if p.classes else _STEPS_FROM)
+        _stepped_shallow,
+        lambda p: _suits_steps(p) and p.classes and not p.large and p.settings.layers is None,
     ),
     Candidate(_stepped_silu, lambda p: not (p.small or p.large or p.classes)),
     Candidate(_shallow, lambda p: p.settings.layers is None and p.settings.overrides.get("alpha")),

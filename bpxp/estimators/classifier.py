@@ -1,5 +1,6 @@
 """The classifier: labels of any type, class weights, and several labels a row."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -106,7 +107,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if y.dtype == object and None in cells_of(y.ravel()).tolist():
             raise ValueError("y has blank labels. Drop those rows.")
         assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+        with warnings.catch_warnings():  # one row for each class is a table to be learnt by heart
+            if len(y) == len(np.unique(y)):
+                warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(y)
         labels = np.unique(y) if classes is None else classes
         names = list(map(str, labels.tolist()))
         return FittedModel(schema, (), to_probabilities(len(labels)), tuple(names), Classes(labels))

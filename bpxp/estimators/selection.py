@@ -98,8 +98,9 @@ class Contest:
         if useful is None:
             return self, recipes
         narrow = summary.only(useful)
-        sizes = {"inputs": len(sources(narrow.inputs(None))), "numbers": len(narrow.varying)}
-        more = [replace(each, screened=True) for each in candidates(replace(problem, **sizes))]
+        inputs, numbers = len(sources(narrow.inputs(None))), len(narrow.varying)
+        problem = replace(problem, inputs=inputs, numbers=numbers)
+        more = [replace(each, screened=True) for each in candidates(problem)]
         contest = replace(self, build=replace(self.build, useful=useful), raced=True)
         return contest, with_screened(recipes, more)
 

@@ -14,6 +14,7 @@ from bpxp.fitted import Schema
 MOST_TO_FOLD = 2000  # rows; a fifth of more than this is a fair test by itself
 FILE_ORDER = "in the file's order"
 _FOLDS = 5
+_MOST_SINGLY = 30  # runs of values: without a fifth of them, a design may not settle its surface
 # The test of a series predicts a quarter of it ahead, from each of these shares of it.
 _HORIZON, _ORIGINS = 0.25, (0.5, 0.625, 0.75)
 _FEWEST_TO_FORECAST_FROM = 5  # rows
@@ -37,9 +38,11 @@ def at_random(groups: np.ndarray, classes: np.ndarray, folds: int | None, seed: 
     n = groups.max() + 1
     if n < 2:
         raise ValueError("All the rows belong together, so none can test the model; add others.")
-    k = _how_many(folds, n, len(groups))
+    k = _how_many(folds or (n if n <= _MOST_SINGLY and not classes.any() else None), n, len(groups))
     splits = dealt(groups, classes, k if k > 1 else min(n, _FOLDS), seed)[:k]
     method = f"{k}-fold cross-validation" if k > 1 else "a random fifth of the rows, held out"
+    if k == n and not folds:
+        method = "leave-one-out cross-validation"
     if n < len(groups):
         method += f", with related rows kept together in {n:,} groups"
     return Trial(splits, groups, method)

@@ -63,7 +63,7 @@ class Member:
         layer = np.pad(mixtures, ((0, 0), (1, 0))).ravel()
         weights = np.hstack([self.weights, np.tile(layer, (len(self.weights), 1))])
         sizes, linear = (*self.model.sizes, len(mixtures)), ACTIVATIONS["identity"]
-        model = Model(sizes, self.model.activations, linear, Squared())
+        model = Model(sizes, self.model.activations, linear, Squared())  # type: ignore[arg-type]
         return replace(self, model=model, weights=weights)
 
     def blended(

@@ -96,7 +96,7 @@ class Process:
     def left_out(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `mean` and `variance` for each row, from all the others (Dubrule 1983)."""
         root = self.inverse.root
-        variance = 1 / (np.vecdot(root, root, axis=0) - self.inverse.intercept**2)
+        variance = 1 / (np.square(root).sum(axis=0) - self.inverse.intercept**2)
         mean = t - variance[:, None] * self.inverse.solve(t)[0]
         return mean, np.maximum(variance - self.noise[0] / self.weight, 0) + self.noise[0]
 

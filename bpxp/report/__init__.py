@@ -120,5 +120,6 @@ def _lessons(model: Any, x: pd.DataFrame, y: pd.DataFrame) -> Iterator[Chart]:
         for j, name in enumerate(y.columns[:_MOST_PLOTTED]):
             data = model, rows, y.loc[rows.index, name]
             yield _chart("Fitted curve", caption, plot.fitted_curve, *data, output=j)
-    caption = f"For the leading networks. {model.stop_reason_}"
-    yield _chart("Learning curves", caption, plot.learning_curves, model)
+    if "surface" not in model.choices_[0]:  # which is solved for, and has no epochs
+        caption = f"For the leading networks. {model.stop_reason_}"
+        yield _chart("Learning curves", caption, plot.learning_curves, model)

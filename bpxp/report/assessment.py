@@ -1,5 +1,6 @@
-"""Predictions for rows that the model did not see, and a linear model's for the same rows."""
+"""Predictions for rows that the model did not see, and plain regression's for the same rows."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 from bpxp.evaluation.splits import Split
 from bpxp.evaluation.trial import Trial
+
+_MOST_FOR_A_QUADRATIC = 12  # numbers, which make 91 terms
+_MOST_CATEGORIES = 1000  # of one column; ridge regression's cost is their square
 
 
 @dataclass
@@ -29,7 +33,14 @@ class Assessment:
     method: str
     splits: list[Split]
     groups: np.ndarray  # a label for each row tested
+    quadratic: np.ndarray | None = None  # a response surface's, if there are few enough inputs
     later: "Assessment | None" = None  # the same for later rows, if these are a series
+
+    @property
+    def models(self) -> dict[str, np.ndarray]:
+        """Each one's outputs, by its heading."""
+        each = {"This model": self.outputs, "Linear model": self.linear}
+        return each if self.quadratic is None else each | {"Quadratic": self.quadratic}
 
     @property
     def rows(self) -> np.ndarray:
@@ -58,14 +69,19 @@ def assess(
         probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(rows)
         return probabilities
 
-    ours, linear = [], []
+    ours, linear, quadratic = (list[np.ndarray]() for _ in range(3))
+    numbers = plain.select_dtypes("number").shape[1]
+    terms, fewest = math.comb(numbers + 2, 2), min(len(learn) for learn, _ in trial.splits)
+    curved = not classify and 0 < numbers <= _MOST_FOR_A_QUADRATIC and terms <= fewest
     for learn, held in trial.splits:
         ours.append(outputs(fit(learn), x.iloc[held]))
-        line = _linear(plain.iloc[learn], answers.iloc[learn], classify)
-        linear.append(outputs(line, plain.iloc[held]))
+        for degree, found in enumerate([linear, quadratic] if curved else [linear], 1):
+            baseline = _polynomial(plain.iloc[learn], answers.iloc[learn], classify, degree)
+            found.append(outputs(baseline, plain.iloc[held]))
     rows = np.concatenate([held for _, held in trial.splits])
-    both = np.vstack(ours), np.vstack(linear)
-    return Assessment(y.iloc[rows], *both, classes, trial.method, trial.splits, trial.groups[rows])
+    both, groups = (np.vstack(ours), np.vstack(linear)), trial.groups[rows]
+    surface = np.vstack(quadratic) if curved else None
+    return Assessment(y.iloc[rows], *both, classes, trial.method, trial.splits, groups, surface)
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
@@ -79,12 +95,16 @@ def _plain(column: pd.Series) -> np.ndarray:
     return column.to_numpy(object, na_value="") if column.dtype.kind == "O" else as_numbers(column)
 
 
-def _linear(x: pd.DataFrame, y: Any, classify: bool) -> Any:
-    """Ridge or logistic regression on standardised numbers and one-hot categories."""
+def _polynomial(x: pd.DataFrame, y: Any, classify: bool, degree: int) -> Any:
+    """Ridge or logistic regression on powers of standardised numbers, and one-hot categories."""
+    powers = PolynomialFeatures(degree, include_bias=False)
     numbers = list(x.select_dtypes("number"))
     encode = make_column_transformer(
-        (make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()), numbers),
-        (OneHotEncoder(handle_unknown="ignore", max_categories=128), x.columns.drop(numbers)),
+        (make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), powers), numbers),
+        (
+            OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_CATEGORIES),
+            x.columns.drop(numbers),
+        ),
     )
     ridge = RidgeCV(np.logspace(-6, 4, 11), alpha_per_target=True)
     model = make_pipeline(encode, LogisticRegression(max_iter=300) if classify else ridge)

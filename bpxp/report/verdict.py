@@ -1,5 +1,6 @@
 """An assessment in figures and in plain words."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,12 @@ from sklearn.metrics import log_loss, r2_score, recall_score
 
 from bpxp.evaluation.rows import labels_of, means
 from bpxp.evaluation.trial import FILE_ORDER
-from bpxp.fitted import FittedModel
+from bpxp.fitted import FittedModel, Member
 from bpxp.fitted.intervals import COVERAGE
+from bpxp.fitted.transforms import Logged
 from bpxp.report.assessment import Assessment
 
+_NETWORK, _LINEAR, _OF_LOGS = "a network", "a linear model", "a linear model on logs"
 _FEW_ROWS = 50
 _POOR_FIT = 0.25  # of the error of a plain guess, that is removed on the training rows
 _WORSE = 1.25  # times another mean squared error, to count as more than luck
@@ -27,7 +30,8 @@ class Verdict:
     headline: str
     sentences: list[str]  # that any reader must see
     details: list[str]
-    scores: list[tuple[str, str, str, str]]  # a measure, the model's, the linear one's, meaning
+    models: list[str]  # this one, and those that it is compared with
+    scores: list[tuple[str, list[str], str]]  # a measure, each model's figure, and its meaning
 
 
 @dataclass
@@ -76,8 +80,8 @@ def summary(findings: Findings) -> list[str]:
     lines = [f"Tested on {len(found.actual):,} unseen rows: {found.method}.", *cautions(findings)]
     for verdict in verdicts(findings):
         lines += ["", f"{verdict.target}: {verdict.headline}", *verdict.sentences]
-        table = [("", "This model", "Linear model", ""), *verdict.scores]
-        lines += [f"  {measure:<20}{ours:>10}{linear:>15}" for measure, ours, linear, _ in table]
+        for measure, (ours, *others), _ in [("", verdict.models, ""), *verdict.scores]:
+            lines.append(f"  {measure:<20}{ours:>10}" + "".join(f"{other:>15}" for other in others))
     return lines
 
 
@@ -90,16 +94,30 @@ def _lead(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray, trifle: floa
     return int(np.sign(gain.mean())) if clear and matters else 0
 
 
+def _kind(member: Member) -> str:
+    """A surface of the target's logs ends in a layer of exp units, which is left aside here."""
+    first = member.model.hidden[0].name if member.model.hidden else None
+    if first == "exp":
+        return "a Kriging surface" if member.model.sizes[1] > member.model.sizes[-1] else _OF_LOGS
+    if first is None:
+        return _OF_LOGS if any(isinstance(each, Logged) for each in member.inputs) else _LINEAR
+    return "a quadratic surface" if first == "square" else _NETWORK
+
+
 def _winner(model: FittedModel, lead: int, theirs: str) -> str:
     """What the model is, and how it compares with the plain linear one."""
-    networks = sum(len(member.shares) for member in model.members if member.model.hidden)
-    if not networks:
+    kinds = Counter(_kind(member) for member in model.members for _ in member.shares)
+    if set(kinds) == {_LINEAR}:
         return (
             "The model that won is linear: no network did clearly better. Below, it is compared "
             "with plain ridge or logistic regression."
         )
-    name = "one network" if networks == 1 else f"a mean of {networks} networks"
-    name += " and a linear model" * (not all(member.model.hidden for member in model.members))
+    parts = [kind for kind in kinds if kind != _NETWORK]
+    if networks := kinds[_NETWORK]:
+        parts.insert(0, "one network" if networks == 1 else f"{networks} networks")
+    name = " and ".join(parts)
+    if kinds.total() > 1:
+        name = f"a mean of {name}"
     compared = {
         1: f"It does better than a linear model, {theirs}.",
         0: f"These rows show no clear difference from a linear model, {theirs}.",
@@ -140,11 +158,12 @@ def _unfit(findings: Findings, outputs: Any) -> list[str]:
 def _values(findings: Findings, j: int) -> Verdict:
     found = findings.tested
     actual = found.actual.iloc[:, j].to_numpy()
-    both = found.outputs[:, j], found.linear[:, j]
-    misses = [abs(actual - predicted) for predicted in both]
+    models = found.models
+    each = [outputs[:, j] for outputs in models.values()]
+    misses = [abs(actual - predicted) for predicted in each]
     rmse = [figure(np.sqrt(np.mean(miss**2))) for miss in misses]
     mae = [figure(miss.mean()) for miss in misses]
-    r2 = [r2_score(actual, p) if np.ptp(actual) else np.nan for p in both]
+    r2 = [r2_score(actual, p) if np.ptp(actual) else np.nan for p in each]
     share = "over 99.9%" if r2[0] > 0.999 else f"{r2[0]:.1%}"
     headline = f"The model explains {share} of the variation, with a typical error of {rmse[0]}."
     if np.isnan(r2[0]):  # the tested rows share one value
@@ -153,23 +172,27 @@ def _values(findings: Findings, j: int) -> Verdict:
         headline = f"The model is no better than the average, with a typical error of {rmse[0]}."
     lead = _lead(misses[0] ** 2, misses[1] ** 2, found.groups, trifle=1e-10 * actual.var())
     sentences = [_winner(findings.model, lead, f"whose typical error is {rmse[1]}")]
+    if found.quadratic is not None:
+        lead = _lead(misses[0] ** 2, misses[2] ** 2, found.groups, trifle=1e-10 * actual.var())
+        result = {1: "does worse", 0: "is not clearly different", -1: "does better: prefer it"}
+        sentences.append(f"A full quadratic, whose typical error is {rmse[2]}, {result[lead]}.")
     details = [
         f"Of the predictions, {COVERAGE:.0%} are within "
         f"{figure(np.quantile(misses[0], COVERAGE, method='higher'))} of the actual values, "
         f"which run from {figure(actual.min())} to {figure(actual.max())}.",
     ]
     scores = [
-        ("RMSE", rmse[0], rmse[1], "The typical error: the root of the mean squared error"),
-        ("MAE", mae[0], mae[1], "The mean size of the errors"),
-        ("R²", f"{r2[0]:.4f}", f"{r2[1]:.4f}", "1 is perfect; 0 is as good as the average"),
+        ("RMSE", rmse, "The typical error: the root of the mean squared error"),
+        ("MAE", mae, "The mean size of the errors"),
+        ("R²", [f"{share:.4f}" for share in r2], "1 is perfect; 0 is as good as the average"),
     ]
     if later := found.later:
-        errors = (later.targets[:, j] - each[:, j] for each in (later.outputs, later.linear))
-        ours, linear = (figure(np.sqrt(np.mean(error**2))) for error in errors)
-        sentences.insert(0, _in_time(later.method, f"the typical error is {ours}"))
-        scores.append(("RMSE, later rows", ours, linear, "The typical error of a forecast"))
+        errors = {name: (later.targets - y)[:, j] for name, y in later.models.items()}
+        ahead = [figure(np.sqrt(np.mean(errors[m] ** 2))) if m in errors else "" for m in models]
+        sentences.insert(0, _in_time(later.method, f"the typical error is {ahead[0]}"))
+        scores.append(("RMSE, later rows", ahead, "The typical error of a forecast"))
     sentences += _unfit(findings, [j])
-    return Verdict(found.actual.columns[j], headline, sentences, details, scores)
+    return Verdict(found.actual.columns[j], headline, sentences, details, list(models), scores)
 
 
 def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
@@ -196,9 +219,9 @@ def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
         label, share = classes[present[hardest]], recalls[0][hardest]
         details.append(f"The hardest class is “{label}”: {share:.0%} of its rows are found.")
     scores = [
-        ("Accuracy", accuracy[0], accuracy[1], "The share of rows given the right class"),
-        ("Balanced accuracy", balanced[0], balanced[1], "The same, with all classes counted alike"),
-        ("Log loss", loss[0], loss[1], "How good the probabilities are; lower is better"),
+        ("Accuracy", accuracy, "The share of rows given the right class"),
+        ("Balanced accuracy", balanced, "The same, with all classes counted alike"),
+        ("Log loss", loss, "How good the probabilities are; lower is better"),
     ]
     if later := found.later:
         right = (
@@ -207,7 +230,9 @@ def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
         ours, linear = (f"{each.mean():.1%}" for each in right)
         sentences.insert(0, _in_time(later.method, f"it gets {ours} right"))
         scores.append(
-            ("Accuracy, later rows", ours, linear, "The share of forecasts that are right")
+            ("Accuracy, later rows", [ours, linear], "The share of forecasts that are right")
         )
     sentences += _unfit(findings, slice(None))
-    return Verdict(found.actual.columns[0], headline, sentences, details, scores)
+    return Verdict(
+        found.actual.columns[0], headline, sentences, details, list(found.models), scores
+    )

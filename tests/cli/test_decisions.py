@@ -150,3 +150,25 @@ def test_remedies_are_options_and_the_users_words_are_untouched(capsys):
     assert explain(error) == "'header=3' isn't; give --first-row, --decimal , or --transpose."
     say("\x1b[2Jname")
     assert capsys.readouterr().out == "?[2Jname\n"
+
+
+def test_a_mistyped_target_is_named_by_its_row_in_the_file(run):
+    x = np.random.default_rng(0).uniform(1, 2, 40)
+    table = pd.DataFrame({"x": x, "y": (3 * x + np.sin(50 * x) / 9) * np.where(x == x[6], 100, 1)})
+    table.to_csv("t.csv", index=False)
+    said = run("train t.csv").out
+    assert "1 row left out, with a target far beyond all the rest: 8  [--outliers keep]" in said
+    assert "Tested on 39 unseen rows" in said
+    assert "Tested on 40 unseen rows" in run("train t.csv --outliers keep --overwrite").out
+
+
+def test_a_design_is_left_out_run_by_run_and_compared_with_a_quadratic(run):
+    table = pd.DataFrame([(a, b) for a in (1, 2, 3, 4) for b in (10, 20, 30)], columns=["a", "b"])
+    noise = np.random.default_rng(0).normal(0, 0.1, 12)
+    table["y"] = 9 - (table.a - 2.4) ** 2 - (table.b / 10 - 2) ** 2 * 2 + noise
+    table.to_csv("t.csv", index=False)
+    said = run("train t.csv", charts=True).out
+    assert "leave-one-out" in said
+    assert "The model is a quadratic surface" in said
+    ours, linear, quadratic = map(float, said.partition("RMSE")[2].split()[:3])
+    assert max(ours, quadratic) < 0.2 < 1 < linear

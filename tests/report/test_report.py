@@ -46,7 +46,7 @@ def test_scores_equal_scikit_learns():
     y, noise = rng.normal(size=(200, 1)), rng.normal(size=(200, 1))
     verdict = verdict_on(y, y + noise / 4, y - noise / 4)
     measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
-    shown = [float(score[1]) for score in verdict.scores]
+    shown = [float(score[1][0]) for score in verdict.scores]
     assert_allclose(shown, [measure(y, y + noise / 4) for measure in measures], rtol=5e-3)
 
     classes, p = np.array(["a", "b", "c"]), rng.dirichlet([1, 1, 1], 200)
@@ -55,7 +55,7 @@ def test_scores_equal_scikit_learns():
     verdict = verdict_on(y, p, p[::-1], classes)
     accuracies = metrics.accuracy_score(y, picked), metrics.balanced_accuracy_score(y, picked)
     expected = [f"{share:.1%}" for share in accuracies] + [f"{metrics.log_loss(y, p):.3f}"]
-    assert [score[1] for score in verdict.scores] == expected
+    assert [score[1][0] for score in verdict.scores] == expected
     assert verdict.sentences[0].startswith("The model is one network. It does better")
 
 

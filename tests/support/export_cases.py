@@ -196,6 +196,22 @@ def estimator(cls, targets, **settings):
     return Case(model, rows, model.predict_proba(frame), model.predict(frame).tolist(), 1e-9)
 
 
+def surface(function, kind):
+    x = np.random.default_rng(5).uniform(1, 3, (36, 2))
+    model = bpxp.MLPRegressor().fit(x[:30], function(*x[:30].T))
+    assert model.choices_[0]["surface"] == kind
+    return Case(model, x[30:].tolist(), model.predict(x[30:])[:, None], None, 1e-7)
+
+
+def many_categories():
+    rng = np.random.default_rng(6)
+    shop = np.arange(420) % 140
+    frame = pd.DataFrame({"shop": [f"s{i}" for i in shop], "x": rng.normal(size=420)})
+    model = bpxp.MLPRegressor(hidden_layer_sizes=3, solver="adam").fit(frame, shop % 7 + frame.x)
+    rows = [["s0", 1.0], ["s139", 0.0], ["s77", None], ["new", 2.0], [None, 1.0]]
+    return Case(model, rows, model.predict(pd.DataFrame(rows, columns=frame.columns))[:, None])
+
+
 def matlab_net(make, targets):
     x = np.random.default_rng(4).normal(size=(40, 3)) * [1, 0, 50] + 300
     net = make(4, jit=False).fit(x, targets(x), epochs=5)
@@ -210,6 +226,10 @@ MAKERS = {
         bpxp.MLPClassifier, lambda y: np.array(AWKWARD[:3])[np.digitize(y, [-0.3, 0.6])]
     ),
     "binary_classifier": lambda: estimator(bpxp.MLPClassifier, lambda y: y > 0.2),
+    "kriging": lambda: surface(lambda a, b: np.sin(3 * a) * np.cos(2 * b), "kriging"),
+    "quadratic": lambda: surface(lambda a, b: (a - 2) ** 2 - a * b, "quadratic"),
+    "power_law": lambda: surface(lambda a, b: a**5 / b * (1 + np.sin(1e4 * a) / 99), "linear"),
+    "many_categories": many_categories,
     "fitnet": lambda: matlab_net(bpxp.matlab.fitnet, lambda x: 7 * x[:, 0] + x[:, 2]),
     "patternnet": lambda: matlab_net(
         bpxp.matlab.patternnet, lambda x: np.eye(3)[np.digitize(x[:, 0], [299.5, 300.5])]

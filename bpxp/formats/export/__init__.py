@@ -9,6 +9,7 @@ from bpxp.backend import resolve
 from bpxp.fitted import describe
 from bpxp.formats.atomic import write_atomically
 from bpxp.formats.export.plan import lower
+from bpxp.formats.export.single_precision import for_float32
 from bpxp.network import Network
 
 __all__ = ["SUFFIXES", "export"]
@@ -51,5 +52,8 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
         raise ImportError(
             f"A {suffix} export needs {error.name}: pip install '{wanted}'"
         ) from error
-    plan = lower(fitted, Path(path).stem, resolve(dtype=dtype or "float64").precision)
+    precision = resolve(dtype=dtype or "float64").precision
+    plan = lower(
+        for_float32(fitted) if precision == "float32" else fitted, Path(path).stem, precision
+    )
     write_atomically(path, writer.write(plan))

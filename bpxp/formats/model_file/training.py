@@ -130,7 +130,7 @@ def _of_splitter(cv: Any) -> Any:
     if (name := type(cv).__name__) in _SPLITTERS and type(cv) is getattr(model_selection, name):
         known = vars(cv) | getattr(cv, "cvargs", {})
         return {"name": name, "arguments": {k: known[k] for k in signature(type(cv)).parameters}}
-    if hasattr(cv, "split") or isinstance(cv, Iterator):
+    if (hasattr(cv, "split") and not isinstance(cv, str)) or isinstance(cv, Iterator):
         raise TypeError(
             f"A model file cannot hold cv={cv!r:.80}. The fit is done with it, so call "
             "set_params(cv=None) first."

@@ -145,6 +145,17 @@ def test_centring_keeps_its_digits_in_single_precision(tmp_path):
     case.check(answers)
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_kriging_keeps_its_answers_in_single_precision(noise, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.random((400, 4))
+    y = np.sin(4 * x[:, 0] + x[:, 1]) + x[:, 2] * x[:, 3] + rng.normal(0, noise, 400)
+    model = bpxp.MLPRegressor().fit(x[:100], y[:100])
+    assert model.choices_[0]["surface"] == "kriging"
+    (answers,) = run_onnx(Case(model, x.tolist(), y), tmp_path / "m.onnx", dtype="float32")
+    assert np.std(answers[:, 0] - model.predict(x)) < 0.005 * y.std()
+
+
 def test_a_network_on_any_backend_exports(place, tmp_path):
     net = bpxp.Network([3, 4, 2], output="linear", dtype="float64", **place)
     case = of_network(net.to("numpy", jit=False))
