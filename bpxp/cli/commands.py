@@ -20,6 +20,7 @@ READING = {
     "transpose": (bool, "Whether samples are in columns."),
     "encoding": (str, "Such as gbk or cp932."),
     "separator": (str, "One character, tab or space."),
+    "quotes": (bool, "Whether quotation marks enclose cells."),
     "decimal": (str, "The decimal mark: . or ,"),
     "date_order": (str, "dmy or mdy."),
     "blanks": (list[str], "A word or code that means no value, such as -999."),

@@ -11,7 +11,7 @@ from typing import Any
 
 _RENAMED = {"max_iter": "epochs", "hidden_layer_sizes": "layers", "n_networks": "networks"}
 _KEYWORDS = (
-    "encoding|separator|decimal|sheet|variables|header|first_row|footer|transpose|date_order|"
+    "encoding|separator|quotes|decimal|sheet|variables|header|first_row|footer|transpose|date_order|"
     "blanks|text|numbers|backend|solver|dtype|jit"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bpxp.cli.console import count, listed
+from bpxp.fitted.spelling import fold
 from bpxp.formats.table import list_variables, read_table
-from bpxp.formats.table.reading import fold
 
 
 def read(

@@ -15,6 +15,7 @@ from bpxp.cli.models import Saved
 from bpxp.cli.question import answers, spelled
 from bpxp.fitted.intervals import COVERAGE
 from bpxp.formats.atomic import write_atomically
+from bpxp.formats.table import OTHERS, column_types
 
 
 def predict(
@@ -29,28 +30,31 @@ def predict(
 ) -> None:
     if coverage is not None and saved.model.intervals is None:
         raise ValueError("This model gives no intervals, so leave out --coverage.")
-    columns = saved.model.columns
-    types = {c.name: c.categories for c in columns if set(map(type, c.categories)) == {str}}
-    types |= saved.notes.get("types", {})
+    types = column_types(saved.model) | saved.notes.get("types", {})
     blanks = [*saved.notes.get("blanks", ()), *(reading["blanks"] or ())]
 
     def read(types: Mapping[str, Any]) -> pd.DataFrame:
-        given = {**reading, "blanks": blanks, "types": types}
+        given = {**reading, "blanks": blanks, "types": {OTHERS: "text", **types}}
         return files.read(file, target_file, inputs, target, given)
 
-    frame = read({name: kind for name, kind in types.items() if not files.is_unnamed([name])})
+    def wanted(frame: pd.DataFrame) -> dict[str, Any]:
+        return dict.fromkeys(files.find(frame, target) + frame.attrs["targets"] + saved.targets)
+
+    asked = {name: kind for name, kind in types.items() if not files.is_unnamed([name])}
+    frame = read(asked := dict.fromkeys(saved.targets) | asked)
     here = _columns_here(saved, frame, inputs, target)
     names = [here[name] for name in saved.inputs]
     notes = [f"Read {count(len(frame), 'row')} from {file}."]
-    if files.match(frame, saved.inputs) != names or any(files.is_unnamed([n]) for n in names):
-        frame = read({here[name]: kind for name, kind in types.items() if name in here})
+    by_place = files.match(frame, saved.inputs) != names or any(
+        files.is_unnamed([n]) for n in names
+    )
+    if by_place or not asked.keys() >= wanted(frame).keys():
+        frame = read(wanted(frame) | {here[name]: types.get(name) for name in here})
+    if by_place:
         notes.append(f"The inputs are, in order, {listed(names)}.")
     notes += frame.attrs["notes"]
     files.require_sound(frame, names)
     x = frame[names]
-    for name, column in zip(names, columns, strict=True):
-        if column.kind == "number" and x[name].dtype.kind in "OM":
-            raise ValueError(f"The model takes numbers, and {name!r} holds none; give --inputs.")
 
     outputs = saved.outputs(x)
     added = pd.concat([predicted(saved, outputs), cautions(saved, x, coverage)], axis=1)
@@ -154,5 +158,5 @@ def _errors(saved: Saved, targets: pd.DataFrame, added: pd.DataFrame) -> list[st
         y = y - 1 if targets.shape[1] > 1 and not saved.notes else y
         right = y.map(spelled).to_numpy() == guesses.map(spelled).to_numpy()
         return [f"{rows}, the accuracy is {right.mean():.1%}."]
-    errors = np.sqrt(((y.to_numpy() - guesses.to_numpy()) ** 2).mean(axis=0))
+    errors = ((y - guesses.to_numpy()) ** 2).mean() ** 0.5
     return [f"{rows}, the RMSE of {name} is {e:.4g}." for name, e in zip(y, errors, strict=True)]

@@ -65,7 +65,7 @@ def ask(
     if not targets:
         raise ValueError("No column is left to predict; name one with --target.")
     require_sound(frame, targets + kept + (chosen or spare))
-    classify, reason = _task(frame[targets].dropna(), task)
+    classify, reason = _task(frame[targets].dropna(how="all"), task)
     y = answers(frame[targets], classify)
 
     others = [name for name in frame if name not in targets]
@@ -125,18 +125,16 @@ def ask(
         decisions.append(("Blanks", f"{count(gaps, 'row')} with a blank input, still used", ""))
     new = f", and {blank:,} with a blank target to predict" if blank else ""
     decisions.append(("Rows", f"{len(y):,} to learn from{new}", ""))
-    x = frame[used].astype(dict.fromkeys(words, "category"))  # even if they look like numbers
-    return Question(x, y, targets, classify, related.groups, decisions)
+    return Question(frame[used], y, targets, classify, related.groups, decisions)
 
 
 def _mistyped(x: pd.DataFrame, y: pd.DataFrame) -> pd.Index:
-    x = x.astype({name: "category" for name in x if x[name].dtype.kind == "O"})
     return y.index[mistyped(Schema.survey(x).read(x), y.to_numpy())]
 
 
 def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:
-    """The rows that have every target. Classes are one column, of whole numbers, bools or text."""
-    y = targets.dropna()
+    """The rows that have a target. Classes are one column, of whole numbers, bools or text."""
+    y = targets.dropna(how="any" if classify else "all")
     if not classify:
         return y.astype(float)
     if y.shape[1] > 1:
@@ -155,9 +153,9 @@ def _task(y: pd.DataFrame, task: str | None) -> tuple[bool, str]:
     """Whether to classify, and the reason in words."""
     if task not in (None, "regression", "classification"):
         raise ValueError(f"--task is regression or classification, not {task!r}.")
-    if len(y) < FEWEST_ROWS:
+    if (fewest := y.count().min()) < FEWEST_ROWS:
         raise ValueError(
-            f"Learning needs {FEWEST_ROWS} rows with a value for {listed(y)}, not {len(y)}; add "
+            f"Learning needs {FEWEST_ROWS} rows with a value for {listed(y)}, not {fewest}; add "
             "rows, choose another --target, or give --transpose if samples are in columns."
         )
     for name, column in y.items():

@@ -51,7 +51,7 @@ def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) 
 
 def familiar(x: pd.DataFrame) -> list[str]:
     """Categories that may well be batches or people, of which new rows would have new ones."""
-    text = x.select_dtypes("category")
+    text = x[[name for name in x if x[name].dtype.kind == "O"]]
     return [n for n in text if ids.is_id_name(n) or text[n].nunique() >= _MANY_CATEGORIES]
 
 

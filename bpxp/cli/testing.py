@@ -13,6 +13,7 @@ from bpxp.evaluation.calibration import calibrated
 from bpxp.evaluation.series import Order
 from bpxp.evaluation.trial import Trial
 from bpxp.fitted import FittedModel
+from bpxp.fitted.intervals import Intervals, Separate
 from bpxp.report.assessment import Assessment, assess
 
 Fit = Callable[[np.ndarray], Any]  # from the positions of some rows to an estimator of them
@@ -46,13 +47,17 @@ class Test:
     def with_intervals(self, model: FittedModel, found: Assessment) -> FittedModel:
         """From the test's errors. Where rows are a series, new ones are taken to come later."""
         x, later, time = model.schema.read(self.x), found.later, self.time
+        if isinstance(model.intervals, Separate):
+            return self._each_with_intervals(model, model.intervals, found)
         if model.intervals and model.intervals.posterior and not (later or self.in_time):
             return model  # a surface has left out each row in turn, and knows where it is unsure
         if later and time not in self.x and (_squares(later) > _squares(found)).any():
             found = _from_all(later, len(x))
         actual = found.actual.to_numpy()
-        model = calibrated(model, x[found.rows], found.outputs, actual, found.groups, learnt_from=x)
-        if not (later and time in self.x and model.intervals and model.intervals.extent):
+        outputs = np.where(np.isnan(actual), np.nan, found.outputs)
+        model = calibrated(model, x[found.rows], outputs, actual, found.groups, learnt_from=x)
+        assert isinstance(model.intervals, Intervals)
+        if not (later and time in self.x and model.intervals.extent):
             return model
         # As in a random walk, the variance grows in step with the time since the last row known.
         column, extent = self.x.columns.get_loc(time), model.intervals.extent
@@ -63,6 +68,15 @@ class Test:
         return replace(
             model, intervals=replace(model.intervals, extent=replace(extent, drift=drift))
         )
+
+    def _each_with_intervals(
+        self, model: FittedModel, own: Separate, found: Assessment
+    ) -> FittedModel:
+        parts = []
+        for which, schema, intervals in own.parts:
+            part = replace(model.only(which), schema=schema, intervals=intervals)
+            parts.append((which, schema, self.with_intervals(part, found.only(which)).intervals))
+        return replace(model, intervals=Separate(tuple(parts)))  # type: ignore[arg-type]
 
 
 def plan(
@@ -75,7 +89,7 @@ def plan(
     """`whole` has every column of the rows to learn from, since any may hold the time."""
     x, y = question.x.loc[question.y.index], question.y
     classes = pd.factorize(y.iloc[:, 0], sort=True)[0] if question.classify else None
-    t = y.to_numpy() if classes is None else np.eye(classes.max() + 1)[classes]
+    t = y.fillna(y.mean()).to_numpy() if classes is None else np.eye(classes.max() + 1)[classes]
     groups = trial.related_rows(x, t, question.groups)
     order = series.order_in_time(whole.drop(columns=question.targets))
     if not time_order:
@@ -106,16 +120,19 @@ def _from_all(later: Assessment, rows: int) -> Assessment:
     """
     errors, ends = later.targets - later.outputs, np.cumsum([len(s.held) for s in later.splits])
     lags = [
-        np.tile(part.mean(axis=0) * (rows / len(split.learn) - 1), (len(part), 1))
+        np.tile(np.nanmean(part, axis=0) * (rows / len(split.learn) - 1), (len(part), 1))
         for split, part in zip(later.splits, np.split(errors, ends[:-1]), strict=True)
     ]
     return replace(later, outputs=later.outputs - np.vstack(lags))
 
 
 def _follow_on(found: Assessment) -> bool:
-    order, t = np.argsort(found.rows), found.targets
+    order, t = (
+        np.argsort(found.rows),
+        np.where(np.isnan(found.targets), found.outputs, found.targets),
+    )
     return series.errors_follow_on((t - found.outputs)[order], t[order], found.groups[order])
 
 
 def _squares(found: Assessment) -> np.ndarray:
-    return np.square(found.targets - found.outputs).mean(axis=0)
+    return np.nanmean(np.square(found.targets - found.outputs), axis=0)

@@ -94,7 +94,7 @@ def train(
         "columns": list(frame),
         "targets": question.targets,
         "answers": list(y),
-        "types": column_types(frame[[*x, *question.targets]]),
+        "types": column_types(frame[question.targets]),
         "blanks": reading.get("blanks") or [],
     }
     table, remarks = _predictions(models.Saved(model.describe(), notes), frame, question, found)

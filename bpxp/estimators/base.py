@@ -31,8 +31,9 @@ from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
 from bpxp.evaluation.rows import Rows, labels_of
 from bpxp.evaluation.truth_tables import rows_a_case
-from bpxp.fitted import FittedModel, Schema, cells, member
+from bpxp.fitted import FittedModel, Schema, cells, frames, member
 from bpxp.fitted.inputs import Summary, scale_for
+from bpxp.fitted.methods import in_order
 from bpxp.fitted.schema import Matrix
 from bpxp.fitted.transforms import Scaled, sources
 from bpxp.nn.losses import Loss, Squared
@@ -72,20 +73,35 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
+        arguments = X, y, sample_weight, groups, (X_val, y_val, sample_weight_val)
+        self.__dict__ = vars(self._fitted_apart(*arguments) or self._fitted(*arguments))
+        return self
+
+    def _fitted(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        validation: tuple[Any, Any, Any],
+        schema: Schema | None = None,
+    ) -> Self:
+        """A fitted copy, so that an error leaves this one unharmed."""
+        X_val, y_val, sample_weight_val = validation
         began, cv = time.time(), read_cv(self.cv, X, y, groups)
         n_splits = len(cv) if isinstance(cv, list) else cv
         settings, idle = read_settings(self, self._solvers(), X_val is not None, n_splits)
         if idle:
-            warnings.warn(idle, stacklevel=2)
+            warnings.warn(idle, stacklevel=3)
         warm = settings.warm_start and self.__sklearn_is_fitted__()
-        new = copy(self) if warm else self._unfitted()  # so that an error leaves self unharmed
+        new = copy(self) if warm else self._unfitted()
         stage: Stage = "warm" if warm else "first"
-        data, kept = new._rows(X, y, sample_weight, stage)
+        data, kept = new._rows(X, y, sample_weight, stage, schema)
         if len(slips := new._mistyped(data.x, y, kept)):
             weight = samples.weights(1 if sample_weight is None else sample_weight, len(y))
             weight[slips] = 0
             new = copy(self) if warm else self._unfitted()
-            data, kept = new._rows(X, y, weight, stage)
+            data, kept = new._rows(X, y, weight, stage, schema)
         own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
         if groups is not None:
             groups = labels_of(samples.groups(groups, len(y))[kept])
@@ -93,8 +109,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         new._fit(
             given, settings, Deadline(began + settings.time_limit) if settings.time_limit else None
         )
-        self.__dict__ = new.__dict__
-        return self
+        return new
 
     def _fit(self, given: Given, settings: Settings, deadline: Deadline | None) -> None:
         rows, own, warm = given.rows, given.validation, self.__sklearn_is_fitted__()
@@ -132,7 +147,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
                 f"Maximum iterations ({self.max_iter}) reached, and training has not converged. "
                 "Raise max_iter, or leave it out.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _contest(
@@ -256,23 +271,31 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         return self.describe().schema.read(self._table(X))
 
     def _rows(
-        self, X: Any, y: Any, weight: Any, stage: Stage, **declared: Any
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        stage: Stage,
+        schema: Schema | None = None,
+        **declared: Any,
     ) -> tuple[Rows, np.ndarray]:
         """Checked rows without those of no weight, and their positions in X.
 
         The "first" fix the columns and targets.
         """
         table = self._table(X, reset=stage == "first")
-        names = list(getattr(y, "columns", [getattr(y, "name", None)]))
-        y = samples.targets(y, table.shape)
+        names: list[Any] = frames.names(y) or [getattr(y, "name", None)]
+        y = samples.targets(y if stage == "first" else in_order(y, self.model_), table.shape)
         weight = None if weight is None else samples.weights(weight, len(y))
         kept = np.arange(len(y))
         if weight is not None and not weight.all():
             kept = np.flatnonzero(weight)
-            table, y, weight = getattr(table, "iloc", table)[kept], y[kept], weight[kept]
+            table, y, weight = frames.rows(table, kept), y[kept], weight[kept]
         if stage == "first":
             self.sparse_, self.t_ = sparse.issparse(table), 0
-            self.model_ = self._blank_model(Schema.survey(table), y, weight, names, **declared)
+            self.model_ = self._blank_model(
+                schema or Schema.survey(table), y, weight, names, **declared
+            )
         x = self.model_.schema.read(table)
         x = sparse.csr_array(x) if self.sparse_ else dense(x)
         data = Rows(x, *self._encode(y, weight, stage))
@@ -289,7 +312,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         ]
         if empty:
             message = "they are wholly blank, or text that never repeats"
-            warnings.warn(f"The columns {empty} are unused: {message}.", stacklevel=3)
+            warnings.warn(f"The columns {empty} are unused: {message}.", stacklevel=4)
         return data, kept
 
     def _widen_ranges(self, x: Matrix) -> None:
@@ -316,6 +339,12 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
     @abstractmethod
     def _score_outputs(outputs: np.ndarray, rows: Rows) -> float:
         """What `score` would give."""
+
+    def _fitted_apart(
+        self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
+    ) -> Self | None:
+        """Like `_fitted`, if some of several targets are blank; else None."""
+        return None
 
     def _mistyped(self, x: Matrix, y: Any, kept: np.ndarray) -> np.ndarray:
         """The positions of rows to leave out. x holds the rows of y that are `kept`."""

@@ -20,9 +20,10 @@ def open_to_training(groups: list[Group], data: Rows) -> tuple[list[Group], list
     """The groups to train, those to leave as they are, and the rows with the former's targets.
 
     One step of descent would wreck a response surface, whose large weights all but cancel. So a
-    model that has one stays as it is, and a further network learns what it gets wrong.
+    model that has one stays as it is, and a further network learns what it gets wrong. So too
+    if its networks are for different targets.
     """
-    surfaces = [group for group in groups if "surface" in group.choices]
+    surfaces = [group for group in groups if group.choices.keys() & {"surface", "targets"}]
     if not surfaces:
         return groups, [], data
     if not groups[0].choices.get("corrects"):

@@ -50,7 +50,7 @@ def plan(
     folded = holds_out(choice.problem, choice.recipes[0])
     bayesian = choice.recipes[0].solver == "bayesian_lm"
     if given.groups is not None and (given.validation or not folded):
-        warnings.warn("groups has no effect, as none of X is held out.", stacklevel=4)
+        warnings.warn("groups has no effect, as none of X is held out.", stacklevel=5)
     times = stages(given.splits, given.positions) if given.splits else None
     if folded or bayesian:
         twins = find_twins(given.rows, is_category)

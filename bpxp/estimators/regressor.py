@@ -10,10 +10,8 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
-from bpxp.backend import to_numpy
 from bpxp.common import checks
-from bpxp.data.arrays import dense
-from bpxp.estimators import samples
+from bpxp.estimators import apart, samples
 from bpxp.estimators.base import BaseMLP, Stage
 from bpxp.estimators.candidates import Problem
 from bpxp.estimators.selection import Unseen
@@ -22,16 +20,16 @@ from bpxp.evaluation.calibration import calibrated
 from bpxp.evaluation.rows import Rows
 from bpxp.evaluation.slips import mistyped
 from bpxp.evaluation.twins import find_twins, with_twins
-from bpxp.fitted import FittedModel, Schema
+from bpxp.fitted import FittedModel, Schema, frames
+from bpxp.fitted.cells import cells_of
 from bpxp.fitted.inputs import moments, scale_for, skewness, winsorised
 from bpxp.fitted.schema import Matrix
-from bpxp.fitted.transforms import Floored, Rescaled
+from bpxp.fitted.transforms import NO_FLOOR, Floored, Rescaled
 from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Poisson, Quantile, Squared
 from bpxp.nn.tasks import Counts, Values
 
 _MOST_NAMED = 10  # rows, in a warning
 _SKEWED = 1.0  # the skewness from which a target that is never negative is taken to be bound by 0
-_NO_FLOOR = -1e38  # as low as an export in float32 can hold
 _ROUNDING = 1e-12  # of the targets' scale, that scaling and unscaling may move a 0 by
 _LOSSES = {
     "squared_error": LOSSES["squared"],
@@ -120,6 +118,46 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         intervals = self.describe().intervals
         return intervals.residuals if intervals else None
 
+    def _fitted_apart(
+        self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
+    ) -> Self | None:
+        values = samples.blanks_for_masked(y)
+        if values.ndim != 2 or values.shape[1] < 2 or values.dtype.kind not in "fO":
+            return None
+        values = cells_of(values.ravel()).astype(float).reshape(values.shape)
+        if not np.isnan(values).any():
+            return None
+        names = frames.names(y) or [f"y{i}" for i in range(values.shape[1])]
+        if empty := [name for name, v in zip(names, values.T, strict=True) if np.isnan(v).all()]:
+            raise ValueError(f"The targets {empty} are blank in every row. Leave them out.")
+        if self.warm_start or validation[0] is not None:
+            raise ValueError(
+                "With blank targets, leave out warm_start and X_val; or drop those rows."
+            )
+        whole, sets, parts = self._unfitted(), apart.alike(values), []
+        table = whole._table(X, reset=True)
+        samples.targets(values, table.shape)
+        schema, weight = (
+            Schema.survey(table),
+            samples.weights(1 if weight is None else weight, len(values)),
+        )
+        for outputs in sets:
+            one, known = self._unfitted(), ~np.isnan(values[:, outputs[0]])
+            one.time_limit = self.time_limit and self.time_limit / len(sets)
+            targets = np.nan_to_num(values[:, outputs])
+            one = one._fitted(X, targets, weight * known, groups, validation, schema)
+            model = replace(one.model_, outputs=tuple(names[i] for i in outputs))
+            parts.append(apart.Part(outputs, model, one.groups_))
+        used = schema.read(table)[np.flatnonzero(weight * ~np.isnan(values).all(axis=1))]
+        whole.model_, whole.groups_ = apart.joined(parts, schema.widened(used))
+        whole.sparse_, whole.n_iter_, whole.t_, whole.tally_ = (
+            one.sparse_,
+            one.n_iter_,
+            one.t_,
+            None,
+        )
+        return whole
+
     def _named_loss(self) -> Loss:
         if isinstance(self.loss, int | tuple | list):
             raise ValueError(
@@ -154,17 +192,17 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         keep = checks.named("outliers", self.outliers, {"auto": False, "keep": True})
         if keep or type(self._named_loss()) is not Squared:  # the others are meant for long tails
             return kept[:0]
-        y = _values(to_numpy(dense(y)))
-        if len(rows := kept[mistyped(x, y[kept])]):
-            shown = rows[:_MOST_NAMED]
-            worst = y[shown, abs(y[shown] - np.median(y[kept], axis=0)).argmax(axis=1)]
+        y = _values(samples.blanks_for_masked(y)[kept])
+        if len(rows := kept[wild := mistyped(x, y)]):
+            shown, wild = rows[:_MOST_NAMED], wild[:_MOST_NAMED]
+            worst = y[wild, abs(y[wild] - np.median(y, axis=0)).argmax(axis=1)]
             named = ", ".join(f"{row} ({value:g})" for row, value in zip(shown, worst, strict=True))
             more = f" and {len(rows) - len(shown)} more" if len(rows) > len(shown) else ""
             warnings.warn(
                 f"Left out as mistyped, since their targets lie far beyond all the rest: rows "
                 f"{named}{more}, counting from 0. Correct them; or, if they are true, pass "
                 "outliers='keep'.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return rows
 
@@ -174,7 +212,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         least = np.where(abs(y) < _ROUNDING * scaling["scale"], 0, y).min(axis=0)
         skewed = (least >= 0) & (skewness(y) > _SKEWED)
         if skewed.any() and (problem.settings.leave_the_model_open or self.n_networks_ > 1):
-            floor = np.where(skewed, least / 2, _NO_FLOOR)
+            floor = np.where(skewed, least / 2, NO_FLOOR)
             floored = Floored(np.arange(len(floor)), scaling["offset"], scaling["scale"], floor)
             self.model_ = replace(self.model_, scaling=floored)
 
@@ -212,9 +250,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if isinstance(self.model_.task, Counts) and y.min() < 0:
             raise ValueError(f"The Poisson loss needs counts, but y goes down to {y.min():g}.")
         if isinstance(scaling := self.model_.scaling, Floored):  # which these rows may disprove
-            lower = np.where(
-                y.min(axis=0) < 0, _NO_FLOOR, np.fmin(scaling.floor, y.min(axis=0) / 2)
-            )
+            lower = np.where(y.min(axis=0) < 0, NO_FLOOR, np.fmin(scaling.floor, y.min(axis=0) / 2))
             self.model_ = replace(self.model_, scaling=replace(scaling, floor=lower))
         return self._scaled(y), weight
 

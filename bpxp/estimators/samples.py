@@ -10,7 +10,7 @@ from bpxp.backend import to_numpy
 from bpxp.data.arrays import dense
 from bpxp.evaluation.rows import labels_of
 from bpxp.fitted.cells import cells_of
-from bpxp.fitted.schema import as_table
+from bpxp.fitted.frames import as_table
 
 _DENSE_COLUMNS, _DENSE_CELLS = 256, 1 << 21  # a sparse matrix up to both is treated as dense
 
@@ -32,7 +32,7 @@ def targets(y: Any, shape: tuple[int, int]) -> np.ndarray:
     """y as an array with a row for each of a table of this shape."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = to_numpy(dense(y))
+    y = blanks_for_masked(y)
     if y.ndim not in (1, 2) or len(y) != shape[0] or not y.size:
         hint = "Each needs one row a sample."
         if shape[1] in y.shape or shape[0] in y.shape:
@@ -41,6 +41,12 @@ def targets(y: Any, shape: tuple[int, int]) -> np.ndarray:
             f"Found inconsistent numbers of samples: X has shape {shape} and y {y.shape}. {hint}"
         )
     return y
+
+
+def blanks_for_masked(y: Any) -> np.ndarray:
+    if np.ma.is_masked(y):
+        return np.where(y.mask, np.nan, y.data) if y.dtype.kind in "fiub" else as_table(y)
+    return to_numpy(dense(y))
 
 
 def weights(weight: Any, rows: int) -> np.ndarray:

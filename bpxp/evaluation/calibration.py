@@ -44,7 +44,9 @@ def calibrated(
     errors, some = residuals[some], tested[some]
     groups = rows.labels_of(groups[some])
     weight = evidence(errors, groups, None if weight is None else weight[some])
-    before = model.intervals if learnt_from is None else None
+    before = (
+        model.intervals if learnt_from is None and isinstance(model.intervals, Intervals) else None
+    )
     if before and before.posterior:
         expected = before.posterior, before.posterior.variances(dense(x))
     posterior, sizes = (expected[0], expected[0].size(expected[1][some])) if expected else (None, 1)
@@ -52,7 +54,7 @@ def calibrated(
 
     extent = before.extent if before else None
     if extent is None and not sparse.issparse(x):
-        spread = moments(actual, None)[1]
+        spread = moments(actual[tested], None)[1]
         extent = _extent(model, x if learnt_from is None else learnt_from, errors, spread, engine)
     return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent, posterior))
 
@@ -70,7 +72,10 @@ def _extent(
 ) -> Extent:
     most = max(_FEWEST_GRADIENT_ROWS, _GRADIENTS // errors.shape[1])
     sample = x[some_rows(len(x), most)]
-    influence = model.influence(sample, engine) * model.scaling.tables["scale"][:, None]
+    influence = (
+        model.influence(sample, engine)[model.scaling.columns]
+        * model.scaling.tables["scale"][:, None]
+    )
     influence = np.minimum(influence, spread[:, None])  # which a steep stretch can seem to exceed
     # Any column may have an effect that the noise hid.
     hidden = root_mean_square(errors) / np.sqrt(x.shape[1])

@@ -18,9 +18,10 @@ _MOST_IN_ALL = 200  # more are a part of the data, however large the table
 def mistyped(x: Matrix, y: np.ndarray) -> np.ndarray:
     """The rows that have a target far beyond all the rest, with nothing in x to account for it."""
     found = [np.zeros(0, int)]
-    for values in y.T if len(y) >= _FEWEST_ROWS and not sparse.issparse(x) else ():
-        if len(wild := _wild(values)):
-            found.append(wild[~_explained(x, wild)])
+    for values in () if sparse.issparse(x) else y.T:
+        known = np.flatnonzero(~np.isnan(values))
+        if len(known) >= _FEWEST_ROWS and len(wild := _wild(values[known])):
+            found.append(known[wild[~_explained(x[known], wild)]])
     return np.unique(np.concatenate(found))
 
 

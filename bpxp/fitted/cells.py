@@ -1,24 +1,35 @@
-"""One column's cells: what kind they are, and their values as numbers."""
+"""One column of an array or a frame, as numbers. A declared type is believed; text is read."""
 
-import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-Kind = Literal["number", "date", "category"]
+from bpxp.fitted.column import Cells, Column, Conventions, MisfitError
+
 UNKNOWN = -2  # the index of a category that training did not have
 FEW_CATEGORIES = 16  # among more, a spelling that is seen only once is taken for an ID
-_FEW_STRAYS = 3  # spellings such as "?" and "n/a", among numbers
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+-]+)?")
+_COMPACT_FROM = 1e6  # a number this large, in a column of dates, is one such as 20240131
+_REMEDIES = {
+    "cell": "Correct it, or make it blank. If the column holds categories, give it that dtype.",
+    "unit": "Convert it.",
+    "decimal": "Convert the column to numbers.",
+    "date_order": "Convert the column to dates.",
+    "ditto": "Write out what it stands for, or give the column the dtype 'category'.",
+}
 
 
 def cells_of(values: Any) -> np.ndarray:
     """A column as numbers or dates if its dtype says so, and else as objects, None for blanks."""
-    cells = np.asarray(values)
+    pandas = sys.modules.get("pandas")  # its own types can only be here if it has been imported
+    if pandas and isinstance(values.dtype, pandas.PeriodDtype | pandas.DatetimeTZDtype):
+        times = values.array
+        values = times.to_timestamp() if hasattr(times, "to_timestamp") else times.tz_convert(None)
+    cells = np.array(values.to_list(), object) if _is_declared(values) else np.asarray(values)
     if cells.dtype.kind == "c":
         raise ValueError("Complex data not supported. Give real and imaginary parts as columns.")
     if cells.dtype.kind == "M":
@@ -26,101 +37,122 @@ def cells_of(values: Any) -> np.ndarray:
     if cells.dtype.kind in "fiubm":
         return cells
     cells = cells.astype(object)
-    pandas = sys.modules.get("pandas")  # its NA can only be here if it has been imported
     cells[pandas.isna(cells) if pandas else cells != cells] = None
     cells[cells == ""] = None
     return cells
 
 
-def survey(name: str, values: Any) -> tuple[Kind, tuple[Any, ...]]:
-    """The column's kind, and any categories."""
-    cells, declared = cells_of(values), str(values.dtype) == "category"
-    if not declared and _readable(_numbers, cells):
-        return "number", ()
-    present = [cell for cell in _labels(cells) if cell is not None]
-    dated = not declared and (cells.dtype.kind == "M" or _DATE.fullmatch(str(present[0])))
-    if dated and _readable(_days, cells):
-        return "date", ()
-    counts = Counter(present)
-    if len(counts) > FEW_CATEGORIES:
-        words = [cell for cell in counts if not _readable(_numbers, np.array([cell], object))]
-        if not declared and len(words) <= _FEW_STRAYS:
-            raise ValueError(
-                f"Column {name!r} holds numbers, and also {words}. Make those cells blank, or "
-                "give the column the dtype 'category'."
-            )
-        counts = Counter({cell: n for cell, n in counts.items() if n > 1})  # the rest are IDs
-    return "category", tuple(sorted(counts, key=str))
+def survey(name: str, values: Any, known: Column | None = None) -> Column:
+    """What the column is. `known` is what `read_table` found, which holds if the dtype agrees."""
+    declared = _is_declared(values)
+    if not declared and (stored := _stored(values)) is not None:
+        column = Column(name, "date" if stored.dtype.kind == "M" else "number")
+        return replace(known, name=name) if known and known.kind == column.kind else column
+    labels, index = _distinct(values)
+    counts = np.bincount(index, minlength=len(labels))
+    if not (declared or (known and known.kind == "category")):
+        with _naming(name, labels, index):
+            column, found, *_ = _as_text(name, labels, counts).read()
+        if column.kind != "category":
+            return column
+        each = zip(labels, found, strict=True)
+        labels = [word if isinstance(label, str) else label for label, word in each]
+    totals = Counter[Any]()
+    for label, count in zip(labels, counts.tolist(), strict=True):
+        totals[label] += count
+    del totals[None]
+    fewest = 2 if len(totals) > FEW_CATEGORIES else 1
+    return Column(
+        name, "category", tuple(sorted((c for c in totals if totals[c] >= fewest), key=str))
+    )
 
 
-def _readable(convert: Callable[[np.ndarray], np.ndarray], cells: np.ndarray) -> bool:
-    try:
-        convert(cells)
-    except (TypeError, ValueError):
-        return False
-    return True
+def read(values: Any, column: Column) -> np.ndarray:
+    """Floats: a date is days since 1970, and a category is its index."""
+    name, is_date = column.name, column.kind == "date"
+    if column.kind != "category" and (stored := _stored(values)) is not None:
+        if stored.dtype.kind == "M" and not is_date:
+            raise ValueError(f"Column {name!r} held numbers in training, but now it holds dates.")
+        if stored.dtype.kind == "M" or not (is_date and (stored >= _COMPACT_FROM).any()):
+            return _as_floats(stored)
+    labels, index = _distinct(values)
+    with _naming(name, labels, index):
+        found = (
+            _as_text(name, labels, np.bincount(index, minlength=len(labels))).read(column).values
+        )
+    if column.kind != "category":
+        return _as_floats(found)[index]
+    codes = _codes(column.categories) | {None: np.nan}
+    each = zip(labels, found, strict=True)
+    return np.array([codes.get(label, codes.get(word, UNKNOWN)) for label, word in each], float)[
+        index
+    ]
 
 
-def _labels(cells: np.ndarray) -> list[Any]:
-    """The cells as text or numbers, None for blanks."""
+def _is_declared(values: Any) -> bool:
+    """As categories: by pandas, by pandas over Arrow, or by any frame behind narwhals."""
+    return str(values.dtype).startswith(("category", "dictionary", "Categorical", "Enum"))
+
+
+def _stored(values: Any) -> np.ndarray | None:
+    """The column as floats or dates, unless it has text."""
+    if str(values.dtype) in ("str", "string", "String", "category"):
+        return None
+    cells = cells_of(values)
+    if cells.dtype.kind == "m":
+        return cells / np.timedelta64(1, "D")
+    if cells.dtype.kind == "O":
+        kinds = set(map(type, cells.tolist())) - {type(None)}
+        if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+            return None
+    return cells if cells.dtype.kind == "M" else np.ascontiguousarray(cells, float)
+
+
+def _as_floats(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "M":
+        return values
+    return (values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _distinct(values: Any) -> tuple[list[Any], np.ndarray]:
+    """The distinct cells as text or numbers, None for a blank; and each row's index among them."""
+    rows = None
+    if hasattr(values, "factorize") and values.dtype != object:
+        rows, values = values.factorize(use_na_sentinel=False)
+    cells = cells_of(values)
     cells = cells.astype("timedelta64[us]") if cells.dtype.kind == "m" else cells
-    return [_plain(cell) if cell == cell else None for cell in cells.tolist()]
+    labels: dict[Any, int] = {}
+    index = np.array([labels.setdefault(_label(c), len(labels)) for c in cells.tolist()], int)
+    return list(labels), index if rows is None else index[rows]
+
+
+def _label(cell: Any) -> Any:
+    if type(cell) is str or cell is None:
+        return cell
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return None if cell != cell else cell if isinstance(cell, int | float) else str(cell)
+
+
+def _as_text(name: str, labels: list[Any], counts: np.ndarray) -> Cells:
+    texts = [
+        "" if c is None else repr(c).removesuffix(".0") if type(c) is float else str(c)
+        for c in labels
+    ]
+    return Cells(name, texts, counts, Conventions())
+
+
+@contextmanager
+def _naming(name: str, labels: list[Any], index: np.ndarray) -> Iterator[None]:
+    try:
+        yield
+    except MisfitError as error:
+        place = f"row {(index == error.cell).argmax()} of column {name!r}"
+        message = f"{labels[error.cell]!r} in {place} {error}. {_REMEDIES[error.remedy]}"
+        raise ValueError(message) from None
 
 
 def _codes(categories: Sequence[Any]) -> dict[Any, float]:
     """Each one's index. The number 1 matches "1", as a file may lack the "3+" that made it text."""
     codes = {category: float(i) for i, category in enumerate(categories)}
     numerals = [c for c in codes if str(c).removeprefix("-").replace(".", "", 1).isdecimal()]
-    return {float(c): codes[c] for c in numerals} | codes
-
-
-def _plain(cell: Any) -> Any:
-    cell = cell.item() if isinstance(cell, np.generic) else cell
-    return cell if cell is None or isinstance(cell, str | int | float) else str(cell)
-
-
-def _floats(values: Any) -> np.ndarray:
-    return np.ascontiguousarray(values, dtype=float)
-
-
-def _numbers(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind == "M":
-        raise TypeError("it holds dates")
-    return cells / np.timedelta64(1, "D") if cells.dtype.kind == "m" else _floats(cells)
-
-
-def _days(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind in "fiu":
-        return _floats(cells)
-    if cells.dtype.kind == "O":
-        cells = np.array([None if cell is None else _in_utc(cell) for cell in cells])
-    return (cells.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-
-
-def _in_utc(cell: Any) -> datetime:
-    moment = datetime.fromisoformat(str(cell))
-    return moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
-
-
-def _distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Some cells, and the index among them of each row's."""
-    if hasattr(values, "factorize"):
-        index, found = values.factorize(use_na_sentinel=False)
-        return cells_of(found), index
-    return cells_of(values), np.arange(len(values))
-
-
-def read(values: Any, name: str, kind: Kind, categories: Sequence[Any]) -> np.ndarray:
-    if kind == "category":
-        cells, index = _distinct(values)
-        codes = _codes(categories) | {None: np.nan}
-        found = _floats([codes.get(c, codes.get(str(c), UNKNOWN)) for c in _labels(cells)])
-        return found[index]
-    cells = cells_of(values)
-    try:
-        return _days(cells) if kind == "date" else _numbers(cells)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Column {name!r} held {kind}s in training, but not now ({error}). "
-            "Correct those cells, or leave them blank."
-        ) from error
+    return {float(c): codes[c] for c in numerals} | {str(c): codes[c] for c in codes} | codes

@@ -23,6 +23,7 @@ _STEPS_SIZE = 2.2  # the root sum of squares of one column's steps, at most
 _MOST_INDICATORS, _FEWEST_TO_INDICATE = 128, 100
 _KNEE = 1e-4  # of a positive column's least value, so that a power of it is all but linear in logs
 _MORE_SKEW = 1.0  # that a log may add, and still suit a column
+_ROUNDING = 4 * np.finfo(float).eps
 _TINY = np.finfo(float).tiny
 
 
@@ -71,7 +72,7 @@ def winsorised(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
 
 def scale_for(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     """The deviation. For a constant, which later batches may vary, its size is a fair guess."""
-    return np.where(deviation > 0, deviation, np.where(mean, abs(mean), 1.0))
+    return np.where(deviation > _ROUNDING * abs(mean), deviation, np.where(mean, abs(mean), 1.0))
 
 
 def _at_least_typical(sizes: np.ndarray, matrix: Matrix, weight: np.ndarray | None) -> np.ndarray:
@@ -101,6 +102,7 @@ class Summary:
         else:
             self.mean, self.deviation = moments(matrix, weight)
             blanks = np.isnan(matrix).any(axis=0) & ~np.isnan(low)
+        self.deviation[(high == low) & (not is_sparse(matrix))] = 0
         self.numeric = np.flatnonzero(~schema.is_category)
         self.varying = self.numeric[(high > low)[self.numeric]]
         self.rare: dict[int, np.ndarray] = {}  # by column: which categories have no indicator

@@ -91,3 +91,32 @@ class Intervals:
             with np.errstate(over="ignore"):
                 added = self.extent.deviation(x, schema)
         return size, added
+
+
+@dataclass(frozen=True)
+class Separate:
+    """The intervals of outputs that were fitted to different rows."""
+
+    parts: tuple[tuple[np.ndarray, Schema, Intervals], ...]  # which outputs, and their rows' ranges
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """With NaN below those of the outputs that had fewer rows."""
+        each = [own.residuals for _, _, own in self.parts]
+        most = max(map(len, each))
+        return self._joined(
+            [np.pad(a, ((0, most - len(a)), (0, 0)), constant_values=np.nan) for a in each]
+        )
+
+    def half_width(
+        self, x: np.ndarray, answers: np.ndarray, _: Schema, coverage: float
+    ) -> np.ndarray:
+        return self._joined(
+            [own.half_width(x, answers[:, j], s, coverage) for j, s, own in self.parts]
+        )
+
+    def deviation(self, x: np.ndarray, answers: np.ndarray, _: Schema) -> np.ndarray:
+        return self._joined([own.deviation(x, answers[:, j], s) for j, s, own in self.parts])
+
+    def _joined(self, each: list[np.ndarray]) -> np.ndarray:
+        return np.hstack(each)[:, np.argsort(np.concatenate([j for j, _, _ in self.parts]))]

@@ -7,11 +7,21 @@ import numpy as np
 
 from bpxp.backend import to_numpy
 from bpxp.data.arrays import dense
+from bpxp.fitted import frames
 from bpxp.fitted.model import FittedModel
 from bpxp.fitted.schema import Matrix
 from bpxp.jit import Engine
 from bpxp.network import Network
 from bpxp.nn.tasks import Classes, Values
+
+
+def in_order(y: Any, model: FittedModel) -> Any:
+    """A frame of several targets, with its columns as the model has them."""
+    outputs = model.outputs
+    if len(outputs) == 1 or isinstance(model.task, Classes):
+        return y
+    unnamed = frames.are_positions([name.removeprefix("y") for name in outputs])
+    return frames.by_name(y, outputs, not unnamed, "y")
 
 
 class ModelMethods:
@@ -28,7 +38,7 @@ class ModelMethods:
         raise NotImplementedError
 
     def _targets(self, y: Any) -> np.ndarray:
-        return to_numpy(dense(y))
+        return to_numpy(dense(in_order(y, self.describe())))
 
     def _shaped(self, each_output: np.ndarray) -> np.ndarray:
         """(rows, outputs, ...) as `predict` would shape it."""

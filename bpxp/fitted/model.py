@@ -10,9 +10,10 @@ import numpy as np
 from bpxp.backend import Array, to_numpy
 from bpxp.common import checks
 from bpxp.fitted import member, transforms
-from bpxp.fitted.intervals import Intervals
+from bpxp.fitted.column import Column
+from bpxp.fitted.intervals import Intervals, Separate
 from bpxp.fitted.member import Member
-from bpxp.fitted.schema import Column, Matrix, Schema, pieces
+from bpxp.fitted.schema import Matrix, Schema, pieces
 from bpxp.fitted.transforms import Floored, Picked, Transform
 from bpxp.jit import Engine
 from bpxp.network import Network
@@ -36,7 +37,7 @@ class FittedModel:
     scaling: Transform
     outputs: tuple[str, ...]  # the name of each answer
     task: Task
-    intervals: Intervals | None = None
+    intervals: Intervals | Separate | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -47,6 +48,11 @@ class FittedModel:
         """The labels, if the task is to choose one."""
         task = self.task
         return tuple(np.asarray(task.labels).tolist()) if isinstance(task, Classes) else None
+
+    def only(self, outputs: np.ndarray) -> "FittedModel":
+        """A regressor's, with just these answers and no intervals."""
+        names = tuple(self.outputs[j] for j in outputs)
+        return replace(self, scaling=self.scaling.only(outputs), outputs=names, intervals=None)
 
     def predict(self, X: Any) -> np.ndarray:
         """For the rows of a raw table: (rows, outputs) of values or of 0 and 1, or else labels."""
@@ -65,7 +71,9 @@ class FittedModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends, each (rows, outputs), that hold this share of true values."""
         coverage = checks.number("coverage", coverage, "(0, 1)")
-        y, half = self._with_widths(partial(Intervals.half_width, coverage=coverage), x, engine)
+        y, half = self._with_widths(
+            partial(self._intervals.half_width, coverage=coverage), x, engine
+        )
         least: Any = self.task.least if isinstance(self.task, Values) else -np.inf
         if isinstance(self.scaling, Floored):
             least = np.minimum(self.scaling.floor, 0)
@@ -75,20 +83,24 @@ class FittedModel:
         self, x: Matrix, engine: Engine | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The answers, and the root mean square of the error to expect in each."""
-        return self._with_widths(Intervals.deviation, x, engine)
+        return self._with_widths(self._intervals.deviation, x, engine)
 
-    def _with_widths(
-        self, width: Callable[..., np.ndarray], x: Matrix, engine: Engine | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def _intervals(self) -> Intervals | Separate:
         if self.intervals is None:
             raise ValueError(
                 "Intervals need rows that the networks did not train on. Fit 8 or more "
                 "rows with early_stopping=True, or give X_val and y_val, or call calibrate(X, y) "
                 "on new rows."
             )
+        return self.intervals
+
+    def _with_widths(
+        self, width: Callable[..., np.ndarray], x: Matrix, engine: Engine | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         y, step = self.answers(x, engine), max(1, _CELLS_AT_ONCE // x.shape[1])
         runs = zip(pieces(x, step), pieces(y, step), strict=True)
-        return y, np.vstack([width(self.intervals, *run, self.schema) for run in runs])
+        return y, np.vstack([width(*run, self.schema) for run in runs])
 
     def beyond(self, x: np.ndarray) -> np.ndarray:
         """How far each cell is outside its training range, as a share of that range.

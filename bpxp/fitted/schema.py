@@ -6,21 +6,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bpxp.backend import to_numpy
 from bpxp.data.arrays import dense, is_sparse
-from bpxp.fitted import cells
+from bpxp.fitted import cells, frames
+from bpxp.fitted.column import Column
 
 # float64, or a CSR array if that would be too large. A blank is NaN, a date is days since 1970,
 # and text is the index of its category, or `cells.UNKNOWN`.
 Matrix: TypeAlias = Any
 _ROUNDING = 1e-9  # of a range, which writing a number to a file may move it by
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: cells.Kind = "number"
-    categories: tuple[Any, ...] = ()
+_SINGLE = 1e-6  # of a constant, likewise
+_ULPS = 8  # that arithmetic may leave between values that are in truth the same
+_WHOLE_IN_SINGLE = 2**16  # below this, so few steps of float32 are a small fraction of 1
 
 
 @dataclass(frozen=True)
@@ -38,14 +34,16 @@ class Schema:
     @classmethod
     def survey(cls, table: Any) -> "Schema":
         """What kind each column is, and its categories. The ranges are left to `widened`."""
-        given = list(getattr(table, "columns", ()))
-        names = list(map(str, given)) or [f"x{i}" for i in range(table.shape[1])]
-        schema = cls.of_numbers(names, {type(name) for name in given} == {str})
-        if _all_numbers(table):
+        given = frames.names(table)
+        names = given or [f"x{i}" for i in range(table.shape[1])]
+        schema, known = (
+            cls.of_numbers(names, not frames.are_positions(given)),
+            frames.as_read(table)[0],
+        )
+        if frames.all_numbers(table) and not known:
             return schema
-        kinds = (cells.survey(name, _column(table, i)) for i, name in enumerate(names))
-        columns = (Column(name, *kind) for name, kind in zip(names, kinds, strict=True))
-        return replace(schema, columns=tuple(columns))
+        each = (cells.survey(n, frames.column(table, i), known.get(n)) for i, n in enumerate(names))
+        return replace(schema, columns=tuple(each))
 
     @property
     def names(self) -> list[str]:
@@ -65,13 +63,10 @@ class Schema:
 
     def read(self, table: Any) -> Matrix:
         """A DataFrame's columns are found by name, if the model has names; else by position."""
-        table = as_table(table)
-        if self.named and hasattr(table, "columns") and list(table.columns) != self.names:
-            if missing := [name for name in self.names if name not in table.columns]:
-                raise ValueError(
-                    f"X lacks the columns {missing}. To go by position, pass an array."
-                )
-            table = table[self.names]
+        table = frames.as_table(table)
+        if hasattr(table, "columns"):
+            table = frames.by_name(table, self.names, self.named)
+            self._check_as_read(table)
         if len(table.shape) == 1 == len(self.columns):
             table = table.reshape(-1, 1)
         if table.shape[1:] != (len(self.columns),):
@@ -81,12 +76,11 @@ class Schema:
             )
         if is_sparse(table):
             x = table.astype(float, copy=False)
-        elif _all_numbers(table) and all(c.kind != "category" for c in self.columns):
+        elif frames.all_numbers(table) and all(c.kind == "number" for c in self.columns):
             x = np.ascontiguousarray(table, float)
         else:
-            each = enumerate(self.columns)
             x = np.column_stack(
-                [cells.read(_column(table, i), c.name, c.kind, c.categories) for i, c in each]
+                [self._read(frames.column(table, i), i) for i in range(table.shape[1])]
             )
         if np.isinf(x.data if is_sparse(x) else x).any():
             rows, columns = (abs(x) == np.inf).nonzero()
@@ -96,46 +90,56 @@ class Schema:
             )
         return x
 
+    def _read(self, values: Any, i: int) -> np.ndarray:
+        column = self.columns[i]
+        try:
+            return cells.read(values, column)
+        except ValueError:
+            if column.kind == "number" and self.had_blanks[i] and np.isnan(self.ranges[i, 0]):
+                return np.full(len(values), np.nan)  # it was wholly blank, and so is not used
+            raise
+
+    def _check_as_read(self, table: Any) -> None:
+        """That `read_table` did not take this file's cells otherwise than training's."""
+        found, assumed = frames.as_read(table)
+        for ours in self.columns if found else ():
+            if (theirs := found.get(ours.name)) is None or theirs.kind != ours.kind:
+                continue
+            if ours.unit and theirs.unit and ours.unit != theirs.unit:
+                raise ValueError(
+                    f"Column {ours.name!r} is in {theirs.unit}, but training's was in {ours.unit}. "
+                    "Convert it in the file; or convert it here, and call X.attrs.clear()."
+                )
+            ways = {c.decimal or c.date_order for c in (ours, theirs)} - {""}
+            if ours.name in assumed and len(ways) > 1:
+                raise ValueError(
+                    f"Column {ours.name!r} can be read in two ways, and training's was read the "
+                    "other way. Use read_table(path, types=model), or give decimal= or date_order=."
+                )
+
     def beyond(self, x: np.ndarray) -> np.ndarray:
         """How far each cell is outside its range, as a share of it; infinite for a new category."""
         low, high = self.ranges.T
         outside = np.fmax(np.fmax(low - x, x - high), 0) / np.where(high > low, high - low, 1)
-        outside[outside < _ROUNDING] = 0
+        outside[outside < np.where(high > low, _ROUNDING, _ROUNDING + _SINGLE * abs(low))] = 0
         return np.where(self.is_category & (x == cells.UNKNOWN), np.inf, outside)
 
 
-def as_table(x: Any) -> Any:
-    """A DataFrame, CSR matrix or NumPy array, from any of those or lists of rows."""
-    if type(x) is np.ndarray or hasattr(x, "columns"):
-        return x
-    if is_sparse(x):
-        return x.tocsr()
-    if isinstance(x, np.ma.MaskedArray):
-        x = x.tolist()  # with None for what is masked
-    if isinstance(x, list | tuple):  # so that text does not turn its row's numbers into text
-        return np.array(x, dtype=None if np.asarray(x).dtype.kind in "fiubcM" else object)
-    return to_numpy(x)
-
-
 def ranges(x: Matrix) -> np.ndarray:
-    """Each column's least and greatest value, (columns, 2); NaN if it is wholly blank."""
+    """Each column's least and greatest value, (columns, 2); NaN if it is wholly blank.
+
+    They are equal if the column is constant but for rounding, in float64 or in float32.
+    """
     if is_sparse(x):
         return np.column_stack([f(axis=0).toarray().ravel() for f in (x.nanmin, x.nanmax)])
-    return np.array([np.fmin.reduce(x), np.fmax.reduce(x)]).T
+    low, high = ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
+    with np.errstate(over="ignore"):
+        single = ((ends == ends.astype(np.float32)) & (abs(ends) < _WHOLE_IN_SINGLE)).all(axis=0)
+        step = np.where(single, np.finfo(np.float32).eps, np.finfo(float).eps) * abs(low)
+        return np.array([low, np.where(high - low <= _ULPS * step, low, high)]).T
 
 
 def pieces(x: Matrix, rows: int) -> Iterator[np.ndarray]:
     """The matrix in dense runs of so many rows, and at least one."""
     rows = max(1, rows)
     return (dense(x[start : start + rows]) for start in range(0, x.shape[0], rows))
-
-
-def _all_numbers(table: Any) -> bool:
-    dtypes = table.dtypes if hasattr(table, "columns") else [table.dtype]
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-
-
-def _column(table: Any, i: int) -> Any:
-    if hasattr(table, "iloc"):
-        return table.iloc[:, i]
-    return table[table.columns[i]] if hasattr(table, "columns") else table[:, i]

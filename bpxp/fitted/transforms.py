@@ -12,6 +12,8 @@ import numpy as np
 
 from bpxp.backend import Array, Namespace
 
+NO_FLOOR = -1e38  # as low as an export in float32 can hold
+
 
 @dataclass(frozen=True)
 class Transform:

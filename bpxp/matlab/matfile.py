@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bpxp.matlab.elements import checked
 from bpxp.matlab.layers import getwb
 from bpxp.matlab.net import Net
 from bpxp.matlab.parameters import FUNCTIONS, Parameters
@@ -32,9 +33,10 @@ def _variables(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
     # SciPy warns of other variables in a workspace, such as complex numbers and tables.
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+    data = path.read_bytes()
+    with warnings.catch_warnings(action="ignore"):
         try:
-            return loadmat(file, mat_dtype=True)
+            return loadmat(checked(data), mat_dtype=True)
         except NotImplementedError:
             raise ValueError(f"A -v7.3 file is HDF5, which is not supported. {_RESAVE}") from None
         except Exception as error:  # damage shows as almost any kind

@@ -93,7 +93,8 @@ def _some(rows: Any) -> Any:
 def _results(found: Assessment, j: int) -> Iterator[Chart]:
     actual, name = found.actual.iloc[:, j].reset_index(drop=True), found.actual.columns[j]
     if found.classes is None:
-        shown, predicted = _some(actual), found.outputs[:, j]
+        predicted, actual = found.outputs[actual.notna(), j], actual.dropna().reset_index(drop=True)
+        shown = _some(actual)
         caption = "A dot for each unseen row: the nearer the line, the better."
         caption += f" A random {len(shown):,} are shown." * (len(shown) < len(actual))
         pairs = shown, predicted[shown.index]
@@ -118,7 +119,8 @@ def _lessons(model: Any, x: pd.DataFrame, y: pd.DataFrame) -> Iterator[Chart]:
     elif x.dtypes.iloc[0].kind in "ifM" and not hasattr(model, "classes_"):
         caption = "The saved model, and the rows that it learnt from."
         for j, name in enumerate(y.columns[:_MOST_PLOTTED]):
-            data = model, rows, y.loc[rows.index, name]
+            known = y.loc[rows.index, name].dropna()
+            data = model, rows.loc[known.index], known
             yield _chart("Fitted curve", caption, plot.fitted_curve, *data, output=j)
     if "surface" not in model.choices_[0]:  # which is solved for, and has no epochs
         caption = f"For the leading networks. {model.stop_reason_}"

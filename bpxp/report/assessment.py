@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,13 @@ class Assessment:
         each = {"This model": self.outputs, "Linear model": self.linear}
         return each if self.quadratic is None else each | {"Quadratic": self.quadratic}
 
+    def only(self, targets: Any) -> "Assessment":
+        """Of these columns of values."""
+        names = ["outputs", "linear"] + ["quadratic"] * (self.quadratic is not None)
+        picked = {name: getattr(self, name)[:, targets] for name in names}
+        later = self.later and self.later.only(targets)
+        return replace(self, actual=self.actual.iloc[:, targets], later=later, **picked)
+
     @property
     def rows(self) -> np.ndarray:
         """The positions of those tested."""
@@ -69,6 +76,7 @@ def assess(
         probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(rows)
         return probabilities
 
+    parts = [y[[name]] for name in y] if y.isna().any(axis=None) else [answers]
     ours, linear, quadratic = (list[np.ndarray]() for _ in range(3))
     numbers = plain.select_dtypes("number").shape[1]
     terms, fewest = math.comb(numbers + 2, 2), min(len(learn) for learn, _ in trial.splits)
@@ -76,8 +84,12 @@ def assess(
     for learn, held in trial.splits:
         ours.append(outputs(fit(learn), x.iloc[held]))
         for degree, found in enumerate([linear, quadratic] if curved else [linear], 1):
-            baseline = _polynomial(plain.iloc[learn], answers.iloc[learn], classify, degree)
-            found.append(outputs(baseline, plain.iloc[held]))
+            each = [
+                _polynomial(plain.iloc[learn][known], part.iloc[learn][known], classify, degree)
+                for part in parts
+                for known in [part.iloc[learn].notna().to_numpy().reshape(len(learn), -1)[:, 0]]
+            ]
+            found.append(np.hstack([outputs(baseline, plain.iloc[held]) for baseline in each]))
     rows = np.concatenate([held for _, held in trial.splits])
     both, groups = (np.vstack(ours), np.vstack(linear)), trial.groups[rows]
     surface = np.vstack(quadratic) if curved else None

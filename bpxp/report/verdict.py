@@ -141,9 +141,10 @@ def _in_time(method: str, result: str) -> str:
 def _unfit(findings: Findings, outputs: Any) -> list[str]:
     """A warning, if the model does badly on the very rows that it learnt from."""
     t, y = (each[:, outputs] for each in findings.learnt)
+    t, y = t[~np.isnan(t[:, 0])], y[~np.isnan(t[:, 0])]
     error, found = np.square(t - y).mean(), findings.tested
     share = 1 - error / (t.var(axis=0).mean() or 1)
-    linear = np.square(found.targets - found.linear)[:, outputs].mean()
+    linear = np.nanmean(np.square(found.targets - found.linear)[:, outputs])
     if share >= _POOR_FIT and error <= _WORSE * linear + 0.01 * t.var(axis=0).mean():
         return []
     cause = "The inputs may not determine the target"
@@ -157,9 +158,9 @@ def _unfit(findings: Findings, outputs: Any) -> list[str]:
 
 def _values(findings: Findings, j: int) -> Verdict:
     found = findings.tested
-    actual = found.actual.iloc[:, j].to_numpy()
-    models = found.models
-    each = [outputs[:, j] for outputs in models.values()]
+    known, models = found.actual.iloc[:, j].notna().to_numpy(), found.models
+    actual, groups = found.actual.iloc[known, j].to_numpy(), found.groups[known]
+    each = [outputs[known, j] for outputs in models.values()]
     misses = [abs(actual - predicted) for predicted in each]
     rmse = [figure(np.sqrt(np.mean(miss**2))) for miss in misses]
     mae = [figure(miss.mean()) for miss in misses]
@@ -170,10 +171,10 @@ def _values(findings: Findings, j: int) -> Verdict:
         headline = f"The model has a typical error of {rmse[0]}."
     elif r2[0] <= 0:
         headline = f"The model is no better than the average, with a typical error of {rmse[0]}."
-    lead = _lead(misses[0] ** 2, misses[1] ** 2, found.groups, trifle=1e-10 * actual.var())
+    lead = _lead(misses[0] ** 2, misses[1] ** 2, groups, trifle=1e-10 * actual.var())
     sentences = [_winner(findings.model, lead, f"whose typical error is {rmse[1]}")]
     if found.quadratic is not None:
-        lead = _lead(misses[0] ** 2, misses[2] ** 2, found.groups, trifle=1e-10 * actual.var())
+        lead = _lead(misses[0] ** 2, misses[2] ** 2, groups, trifle=1e-10 * actual.var())
         result = {1: "does worse", 0: "is not clearly different", -1: "does better: prefer it"}
         sentences.append(f"A full quadratic, whose typical error is {rmse[2]}, {result[lead]}.")
     details = [
@@ -188,7 +189,7 @@ def _values(findings: Findings, j: int) -> Verdict:
     ]
     if later := found.later:
         errors = {name: (later.targets - y)[:, j] for name, y in later.models.items()}
-        ahead = [figure(np.sqrt(np.mean(errors[m] ** 2))) if m in errors else "" for m in models]
+        ahead = [figure(np.sqrt(np.nanmean(errors[m] ** 2))) if m in errors else "" for m in models]
         sentences.insert(0, _in_time(later.method, f"the typical error is {ahead[0]}"))
         scores.append(("RMSE, later rows", ahead, "The typical error of a forecast"))
     sentences += _unfit(findings, [j])

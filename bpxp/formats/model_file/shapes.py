@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bpxp.fitted import Column, FittedModel, Member
-from bpxp.fitted.intervals import Intervals, Posterior
+from bpxp.fitted.intervals import Intervals, Posterior, Separate
 from bpxp.fitted.transforms import LookedUp, Transform, sources
 
 _EXTENT_AXES = {
@@ -33,7 +33,13 @@ def check_model(model: FittedModel) -> None:
     for member in model.members:
         _check_member(member, model.columns)
         _check_transforms([model.scaling], _numbers(member.model.sizes[-1]), outputs)
-    if model.intervals:
+    if isinstance(model.intervals, Separate):
+        if sorted(j for part in model.intervals.parts for j in part[0]) != list(range(outputs)):
+            raise ValueError("its intervals do not fit its outputs")
+        for which, schema, intervals in model.intervals.parts:
+            expect("ranges", schema.ranges, "c2", {"c": columns, "2": 2})
+            _check_intervals(intervals, model.columns, len(which))
+    elif model.intervals:
         _check_intervals(model.intervals, model.columns, outputs)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from bpxp.common import checks
 from bpxp.fitted import Column, FittedModel, Member, Schema, kernels
 from bpxp.fitted.extent import Extent
-from bpxp.fitted.intervals import Intervals, Posterior
+from bpxp.fitted.intervals import Intervals, Posterior, Separate
 from bpxp.fitted.process import Process
 from bpxp.fitted.transforms import TRANSFORMS
 from bpxp.formats.model_file.container import ModelFileError
@@ -114,6 +114,7 @@ _RECORDS: dict[str, type] = {
     "column": Column,
     "member": Member,
     "intervals": Intervals,
+    "separate_intervals": Separate,
     "extent": Extent,
     "posterior": Posterior,
     "process": Process,

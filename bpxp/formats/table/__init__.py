@@ -5,24 +5,33 @@ each column its type.
 """
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from bpxp.formats.table.asides import without_asides, without_bare_total
-from bpxp.formats.table.bulk import read_bulk
-from bpxp.formats.table.columns import Kinds, convert_all
+from bpxp.fitted import Column, describe, frames
+from bpxp.fitted.spelling import TRUTH, fold
+from bpxp.formats.table.asides import repeated_headers, statistics
+from bpxp.formats.table.columns import Known, convert_all
 from bpxp.formats.table.layout import find_table
 from bpxp.formats.table.matfile import list_variables, read_mat
 from bpxp.formats.table.reading import Reading
-from bpxp.formats.table.sources import load, read_parquet, read_text, read_workbook
+from bpxp.formats.table.sources import read_parquet, read_text, read_workbook
 
-__all__ = ["column_types", "list_variables", "read_table", "source_rows"]
+__all__ = ["OTHERS", "column_types", "list_variables", "read_table", "source_rows"]
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+OTHERS = "*"  # in `types`, the key for every column that it does not name
+_TYPES: dict[str, dict[str, Any]] = {
+    "number": {},
+    "boolean": {"unit": TRUTH},
+    "date": {"kind": "date"},
+    "text": {"kind": "category"},
+}
 
 
 def read_table(
@@ -30,6 +39,7 @@ def read_table(
     *,
     encoding: str | None = None,
     separator: str | None = None,
+    quotes: bool | None = None,
     decimal: str | None = None,
     sheet: str | int | None = None,
     variables: str | Iterable[str] = (),
@@ -41,7 +51,7 @@ def read_table(
     blanks: str | Iterable[str] = (),
     text: str | Iterable[str] = (),
     numbers: str | Iterable[str] = (),
-    types: Mapping[str, str | Sequence[str]] | None = None,
+    types: Any = None,
     strict: bool = True,
 ) -> pd.DataFrame:
     """Read a table into columns of numbers, booleans, dates and text, one row for each sample.
@@ -52,6 +62,7 @@ def read_table(
     Parameters
     ----------
     encoding, separator : of a text file, such as "gbk" and ";" (or "tab", or "space").
+    quotes : whether quotation marks enclose cells, or are plain text.
     decimal : "." or ",".
     sheet : a workbook's sheet, by name or by number from 1.
     variables : the variables of a .mat file. A matrix P gives columns P1, P2, ...
@@ -64,7 +75,7 @@ def read_table(
     blanks : more words that mean a missing value.
     text : columns to keep as they are written, less surrounding spaces.
     numbers : columns to read as numbers, despite leading zeros or a -999.
-    types : `column_types` of another table, to read this one alike. It may name absent columns.
+    types : a fitted model, or `column_types` of another table, to read this one alike.
     strict : if False, a column with a cell that does not fit is kept as text, and
         ``frame.attrs["faults"]`` has the error's message under its name.
     """
@@ -72,7 +83,10 @@ def read_table(
     suffix, variables = path.suffix.lower(), _names(variables)
     is_grid = suffix not in (".mat", ".parquet", ".pq")
     scopes: list[tuple[bool, dict[str, object]]] = [
-        (is_grid and suffix not in WORKBOOKS, {"encoding": encoding, "separator": separator}),
+        (
+            is_grid and suffix not in WORKBOOKS,
+            {"encoding": encoding, "separator": separator, "quotes": quotes},
+        ),
         (is_grid, {"header": header, "first_row": first_row, "footer": footer}),
         (is_grid or suffix == ".mat", {"transpose": transpose}),
         (suffix in WORKBOOKS, {"sheet": sheet}),
@@ -87,33 +101,40 @@ def read_table(
 
     reading = Reading(decimal, date_order, _names(blanks))
     attrs: dict[str, object] = {}
-    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
-    kinds = Kinds(declared, types or {})
-
-    def from_grid(grid: pa.Table, reading: Reading) -> pa.Table:
-        return find_table(grid, header, first_row, footer, transpose, reading)
-
-    def from_text(data: bytes, reading: Reading) -> pa.Table:
-        return from_grid(read_text(data, encoding, separator, reading), reading)
-
     if suffix == ".mat":
         table, attrs["variables"] = read_mat(path, variables, transpose, reading)
     elif not is_grid:
         table = read_parquet(path, reading)
-    elif suffix in WORKBOOKS:
-        table = from_grid(read_workbook(path, sheet, reading), reading)
     else:
-        data = load(path)
-        bulk = read_bulk(data, from_text, kinds, reading)
-        table, reading = bulk or (from_text(data[:], reading), reading)
-    if is_grid:
-        table = without_asides(table, footer != 0, reading)
+        if suffix in WORKBOOKS:
+            grid = read_workbook(path, sheet, reading)
+        else:
+            grid = read_text(path, encoding, separator, quotes, reading)
+        table = find_table(grid, header, first_row, footer, transpose, reading)
+        table = reading.without(table, repeated_headers(table, reading), "repeats of the header")
     if not table.num_rows:
         raise ValueError(f"{path.name} has no rows of data; save it again with its values.")
 
-    frame, faults = convert_all(table, kinds, strict, reading)
-    if is_grid and footer != 0:
-        frame = without_bare_total(frame, reading)
+    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
+    known = _known(table.column_names, types or {}, declared)
+    typed = convert_all(table, known, reading)
+    if is_grid and footer != 0 and (found := statistics(table, typed, reading)):
+        table = reading.without(table, found, "statistics of the rows above")
+        typed = convert_all(table, known, reading)
+
+    columns, faults = [], {}
+    for column, _, notes, _, fault in typed:
+        name, like = column.name, known.get(column.name)
+        unit = column.unit or reading.units.get(name, "") * (column.kind == "number")
+        if like and like.unit and (own := reading.units.get(name) or unit) != like.unit and own:
+            fault = f"Column {name!r} is in {own}, but training's was in {like.unit}; convert it."
+        if fault and strict:
+            raise ValueError(fault)
+        faults |= {name: fault} if fault else {}
+        reading.notes += [f"In {name!r}, {note}." for note in notes]
+        columns.append(replace(column, unit=unit))
+    frame = pd.DataFrame({each.column.name: each.values for each in typed}, copy=False)
+    attrs[frames.AS_READ] = frames.note_as_read(columns, [t.column.name for t in typed if t.doubt])
     if not strict:
         attrs["faults"] = faults
     # Runs of row numbers, in a string: pandas copies and compares attrs at every operation.
@@ -129,14 +150,40 @@ def source_rows(frame: pd.DataFrame) -> np.ndarray:
     return np.concatenate([np.arange(first, first + n) for first, n in runs])[frame.index]
 
 
-def column_types(frame: pd.DataFrame) -> dict[str, str | list[str]]:
-    """Each column's "number", "boolean", "date" or list of categories, for ``types=``."""
-    kinds = {"i": "number", "f": "number", "b": "boolean", "M": "date"}
-    return {
-        name: kinds.get(column.dtype.kind) or column.dropna().unique().tolist()
-        for name, column in frame.items()
-        if column.notna().any()
-    }
+def column_types(source: Any) -> dict[str, dict[str, Any]]:
+    """What each column of a frame or of a fitted model is, ready for JSON and for ``types=``."""
+    if not isinstance(source, pd.DataFrame):
+        columns = list(describe(source).columns)
+    else:
+        columns, as_read = [], frames.as_read(source)[0]
+        for name, values in source.dropna(axis=1, how="all").items():
+            kind = {"b": "boolean", "M": "date", "O": "text"}.get(values.dtype.kind, "number")
+            column = as_read.get(name) or Column(name, **_TYPES[kind])
+            words = values.dropna().unique().tolist() if kind == "text" else ()
+            columns.append(replace(column, categories=tuple(words)))
+    return {c.name: asdict(c) | {"categories": list(map(str, c.categories))} for c in columns}
+
+
+def _known(names: list[str], types: Any, declared: dict[str, str]) -> dict[str, Known]:
+    """What each column is to be read as. `types` may name absent ones."""
+    types = types if isinstance(types, Mapping) else column_types(types)
+    folded, known = {fold(name): name for name in names}, dict[str, Known]()
+    for given, kind in [
+        *dict.fromkeys(names, types.get(OTHERS)).items(),
+        *types.items(),
+        *declared.items(),
+    ]:
+        if isinstance(kind, str) and kind not in _TYPES:
+            raise ValueError(f"{kind!r} is not a type; give number, boolean, date or text.")
+        if given in declared and fold(given) not in folded:
+            raise ValueError(f"There is no column {given!r}; choose among {names[:30]}.")
+        fields = _TYPES[kind] if isinstance(kind, str) else kind
+        if not (fields is None or isinstance(fields, Mapping)):  # a list of categories
+            fields = {"kind": "category", "categories": fields}
+        name = given if given in names else folded.get(fold(given), "")
+        if name == given or name not in types:  # an exact name wins over a looser match
+            known[name] = None if fields is None else Column(**{**fields, "name": name})
+    return known
 
 
 def _names(names: str | Iterable[str]) -> list[str]:

@@ -1,117 +1,164 @@
-"""Rows among the data that are not samples: repeated headers, totals and other statistics."""
+"""Rows among the data that are not samples: repeated headers, totals and other statistics.
+
+A row is a statistic if its values are that of the rows above. A label only says how much
+coincidence to allow for.
+"""
 
 import re
+import warnings
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bpxp.formats.table.reading import NUMBER, Reading, fold
+from bpxp.fitted.spelling import MARKS, NUMBER, amount, fold, plain
+from bpxp.formats.table.columns import Typed
+from bpxp.formats.table.reading import Reading
 
-TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "somme", "totale", "итого"}
-TOTALS |= {"合计", "总计", "总和", "合計", "総計"}
-SUBTOTALS = {"subtotal", "sub-total", "zwischensumme", "sous-total", "小计", "小計"}
-MEANS = {"mean", "average", "avg", "mittelwert", "durchschnitt", "moyenne", "promedio"}
-MEANS |= {"平均", "平均值", "均值", "平均値"}
-# Alone, these could be a name, a state or a setting.
-OTHERS = {"sd", "s.d", "std", "stdev", "std dev", "std. dev", "standard deviation", "variance"}
-OTHERS |= {"se", "sem", "cv", "rsd", "%rsd", "median", "range", "count", "n", "standardabweichung"}
-OTHERS |= {"min", "max", "minimum", "maximum", "标准差", "方差", "最大值", "最小值", "標準偏差"}
-SPELLINGS = pa.array(
-    spell(word) + end
-    for word in TOTALS | SUBTOTALS | MEANS | OTHERS
-    for spell in (str.lower, str.capitalize, str.title, str.upper)
-    for end in ("", ".", ":", "：", " ")
+_SUM = (
+    r"(grand |sub-?|sous-)?totale?s?|sum|(zwischen)?summe|gesamt|somme|итого|[合总総小][计計]|总和"
 )
-LABELLED = 3  # how many of the first columns may hold a row's label
+_MEAN = r"mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|平均[值値]?|均值"
+_SD = r"s\.?d|st(d|andard)?\.? ?(dev(iation)?|abweichung)?|标准差|標準偏差"
+# Each with its usual labels. Only the first three are looked for in a row that is not set apart.
+_STATISTICS: list[tuple[str, Callable[[np.ndarray], Any]]] = [
+    (_SUM, np.sum),
+    (_MEAN, np.mean),
+    (_SD, lambda v: v.std(ddof=1)),
+    (_SD, np.std),
+    ("min(imum)?|最小值", np.min),
+    ("max(imum)?|最大值", np.max),
+    ("median", np.median),
+    ("range", np.ptp),
+    ("n|count", len),
+    ("variance|方差", lambda v: v.var(ddof=1)),
+    ("sem?", lambda v: v.std(ddof=1) / len(v) ** 0.5),
+    ("cv|%?rsd", lambda v: v.std(ddof=1) / v.mean()),
+    ("cv|%?rsd", lambda v: 100 * v.std(ddof=1) / v.mean()),
+]
+_LABELS = "|".join(label for label, _ in _STATISTICS)
+_LABELLED = 3  # how many of the first columns may hold a row's label
+_LAST, _MOST_SUSPECTS, _LONG = 12, 3000, 50_000  # rows; a long table's last two are enough
+_ODDS_IF_APART, _ODDS = 50, 1e5  # against a coincidence, for a row that is set apart and for any
+_FEW_LEVELS = 5  # of a designed factor, whose centre point is the mean by design
 
 
-def without_asides(table: pa.Table, summaries: bool, reading: Reading) -> pa.Table:
-    """Leave out repeats of the header and, if `summaries`, rows labelled as statistics."""
-    for name in table.column_names[:LABELLED]:
-        if table[name].type == pa.string():
-            repeats = _repeated_headers(table, name, reading)
-            table = _drop(table, repeats, "repeats of the header", reading)
-            if summaries:
-                found = _summaries(table, name, reading)
-                table = _drop(table, found, "totals or other statistics", reading)
-    return table
-
-
-def without_bare_total(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    """Leave out a last row that adds up the others, whatever its label."""
-    sums = 0
-    for _, column in frame.select_dtypes("number").items():
-        terms, last = column.to_numpy()[:-1], float(column.iloc[-1])
-        # In a doubling series, too, each value is about the sum of those before it.
-        if len(terms) >= 5 and abs(last) / 2.5 > np.fmax.reduce(abs(terms[:99])):
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums += abs(np.nansum(terms) - last) <= 1e-3 * abs(last)
-    if sums < (1 if frame.iloc[-1:].isna().any(axis=None) else 2):
-        return frame
-    reading.leave_out(reading.rows[-1:], "which adds up the others")
-    reading.rows = reading.rows[:-1]
-    return frame.iloc[:-1]
-
-
-def _drop(table: pa.Table, positions: list[int], what: str, reading: Reading) -> pa.Table:
-    if not positions:
-        return table
-    reading.leave_out(reading.rows[positions], f"as {what}")
-    reading.rows = np.delete(reading.rows, positions)
-    return table.take(np.delete(np.arange(len(table)), positions))
-
-
-def _repeated_headers(table: pa.Table, name: str, reading: Reading) -> list[int]:
+def repeated_headers(table: pa.Table, reading: Reading) -> list[int]:
     """Rows that hold most of the names, with a title above them and the units below."""
-    found = []
-    for i in np.flatnonzero(
-        pc.equal(pc.ascii_trim_whitespace(table[name]), name).fill_null(False)
-    ).tolist():
-        same = sum(a == fold(b) for a, b in zip(_cells(table, i), table.column_names, strict=True))
-        if same > max(table.num_columns / 2, 1):
-            title, *rest = _cells(table, max(i - 1, 0))
-            if i and not any(rest) and not re.fullmatch(NUMBER, title):
-                found.append(i - 1)
-            found.append(i)
-            if i + 1 < len(table) and set(_cells(table, i + 1)) <= {"", *reading.units}:
-                found.append(i + 1)
-    return found
+    found, names = set(), list(map(fold, table.column_names))
+    for name in table.column_names[:_LABELLED]:
+        for i in pc.indices_nonzero(pc.equal(table[name], name)).to_pylist():
+            if sum(map(str.__eq__, _cells(table, i), names)) > max(len(names) / 2, 1):
+                title, *rest = _cells(table, max(i - 1, 0))
+                found |= {i - 1, i} if i and not (any(rest) or re.fullmatch(NUMBER, title)) else {i}
+                while (i := i + 1) < len(table) and {*_cells(table, i)} <= {
+                    "",
+                    *reading.below_names,
+                }:
+                    found.add(i)
+    return sorted(found)
 
 
 def _cells(table: pa.Table, i: int) -> list[str]:
-    return [fold(str(column[i])) if column[i].is_valid else "" for column in table]
+    return [fold(column[i].as_py() or "") for column in table]
 
 
-def _summaries(table: pa.Table, name: str, reading: Reading) -> list[int]:
-    """Rows labelled as statistics, unless the labels look like categories of this column."""
-    column = table[name].fill_null("")
-    is_hit = pc.is_in(column, SPELLINGS).to_numpy()
-    if not 0 < len(hits := np.flatnonzero(is_hit)) <= len(column) / 2:
-        return []
-    words = pd.Series([fold(w).rstrip(".:") for w in column.take(hits).to_pylist()], hits)
-    runs = words.groupby(hits - np.arange(len(hits)))  # of adjacent rows
-    others = column.filter(~is_hit).to_pandas()
-    numeric = np.mean([bool(re.fullmatch(f" *{NUMBER} *|", cell)) for cell in others[:99]]) > 0.9
-    names = len(others) >= 8 and others.nunique() > 0.8 * len(others)
-    # A, A, Mean, B, B, Mean
-    sections = 1 < runs.ngroups == others.nunique() == (others != others.shift()).sum()
-    found: list[int] = []
-    for _, run in runs:
-        said, once = set(run), words.isin(run).sum() == len(run) == run.nunique()
-        clear = bool(said - OTHERS) and run.is_unique
-        last = run.index[-1] == len(column) - 1
-        gappy = last and "" in _cells(table, len(table) - 1)
-        if (
-            said & SUBTOTALS
-            or (clear and (numeric or names or sections or (once and gappy)))
-            or (once and len(run) > 1 and (clear or last))
-        ):
-            found += list(run.index)
-        elif once and clear and last:
+def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[int]:
+    columns = [v for each in typed if (v := _numbers(each, reading)) is not None]
+    n, found, labels = len(table), list[int](), dict[int, str]()
+    odd = _odd_rows(table, typed)
+    for i in sorted({*odd, *range(max(2, n - (2 if n > _LONG else _LAST)), n)}) if columns else ():
+        cells = _cells(table, i)[:_LABELLED]
+        words = [cell.rstrip(".:") for cell in cells if cell and not amount(cell)]
+        label = next((word for word in words if re.fullmatch(_LABELS, word)), " ".join(words))
+        apart = i in odd or i - 1 in found or reading.rows[i] - reading.rows[i - 1] > 1
+        above = np.delete(np.arange(i), found) if found else np.arange(i)
+        breaks = np.flatnonzero(np.diff(above) > 1) if found else []
+        spans = [above, above[breaks[-1] + 1 :]] if len(breaks) else [above]
+        if any(_is_statistic(columns, i, rows, label, apart) for rows in spans if len(rows) > 1):
+            found.append(i)
+        labels[i] = label
+    # A label that samples have too is a category.
+    samples = {label for i, label in labels.items() if i not in found}
+    found = [i for i in found if labels[i] not in samples or (i >= n - _LAST and not labels[i])]
+    for i, label in labels.items():
+        lone = i not in found and list(labels.values()).count(label) == 1
+        in_block = i - 1 in found and i in odd and set(range(i, n)) <= odd
+        if lone and (in_block or (i == n - 1 and re.fullmatch(f"{_SUM}|{_MEAN}", label))):
             raise ValueError(
-                f"{column[-1].as_py()!r} in {reading.axis} {reading.rows[-1]} may be a summary or "
-                "a category; delete the row, or give footer=0 if it is a sample."
+                f"{label!r} in {reading.axis} {reading.rows[i]} may be a summary, but not one that "
+                f"fits the rows above; give footer={n - i} to leave it out, or else footer=0."
             )
     return found
+
+
+def _numbers(typed: Typed, reading: Reading) -> np.ndarray | None:
+    """The column's, even if it also holds a label or two."""
+    if typed.fault and typed.values.dtype.kind == "O":
+        mark = MARKS.index(reading.likely_decimal or ".")
+        parsed = {text: amount(plain(text)) for text in typed.values.dropna().unique()}
+        return typed.values.map({t: a.values[mark] for t, a in parsed.items() if a}).to_numpy(float)
+    return typed.values if typed.values.dtype.kind in "if" else None
+
+
+def _odd_rows(table: pa.Table, typed: list[Typed]) -> set[int]:
+    """Those whose label is a statistic's, or is of another shape than the rest, or ends a run."""
+    odd = set[int]()
+    for column, each in zip(table.columns[:_LABELLED], typed, strict=False):
+        if each.values.dtype.kind == "i" or (len(table) > _LONG and each.values.dtype.kind != "O"):
+            continue
+        column = column.fill_null("")
+        short = pc.unique(column.filter(pc.match_substring_regex(column, r"^\D*$")))
+        named = short.filter(pc.match_substring_regex(short, rf"(?i)^\s*({_LABELS})[.:：]?\s*$"))
+        marks = [pc.is_in(column, named), pc.is_in(column, short), pc.equal(column, "")]
+        first, *shapes = (mark.to_numpy() for mark in marks)
+        rows = [np.flatnonzero(first), *(np.flatnonzero(s) for s in shapes if s.mean() < 0.5)]
+        if len(table) <= _MOST_SUSPECTS and each.column.kind == "category":
+            same = np.diff(column.combine_chunks().dictionary_encode().indices.to_numpy()) == 0
+            rows.append(2 + np.flatnonzero(same[:-1] & ~same[1:] & ~np.append(same[2:], False)))
+        odd.update(*(found.tolist() for found in rows if len(found) <= _MOST_SUSPECTS))
+    return odd
+
+
+def _is_statistic(
+    columns: list[np.ndarray], i: int, above: np.ndarray, label: str, apart: bool
+) -> bool:
+    cells = [(float(column[i]), column) for column in columns if not np.isnan(column[i])]
+    apart = apart or len(cells) < len(columns) / 2
+    with warnings.catch_warnings(action="ignore"):
+        for words, function in _STATISTICS if apart else _STATISTICS[:3] * (len(above) >= 5):
+            odds, misses, named = [], 0, re.fullmatch(words, label)
+            for each in _odds(cells, above, function, apart):
+                odds.append(each or 1)
+                # A row of totals may also have a ratio or a mean, and a row of means a count.
+                if (misses := misses + (not each)) > len(cells) // 2 * bool(named):
+                    break
+            else:
+                needed = 0 if named and not misses else _ODDS_IF_APART if apart else _ODDS
+                if cells and np.prod(odds) >= needed:
+                    return True
+    return False
+
+
+def _odds(
+    cells: list[tuple[float, np.ndarray]], above: np.ndarray, function: Any, apart: bool
+) -> Iterator[float]:
+    """For each cell, those against its matching as it does by chance; 0 if it does not."""
+    for value, column in cells:
+        values = column[above] if above[-1] >= len(above) else column[: len(above)]
+        values = values[~np.isnan(values)] if np.isnan(values.sum()) else values
+        digits = Decimal(f"{value:.10g}").as_tuple().exponent
+        step = max(10.0 ** min(int(digits), 0), 1e-9 * abs(value)) if np.isfinite(value) else 0
+        if len(values) < 2 or not abs(function(values) - value) <= 0.501 * step:
+            yield 0
+        elif function is np.sum and abs(value) < 2.5 * abs(values).max() and not apart:
+            yield 0  # in a doubling series, too, each value is about the sum of those before it
+        elif not values.min() <= value <= values.max():
+            yield max(np.ptp(values), abs(value - values.mean())) / step
+        elif (levels := len(np.unique(values))) <= _FEW_LEVELS and len(values) > levels:
+            yield float(apart)
+        else:
+            yield max(1, levels / 2 if value in values else np.ptp(values) / step / 2)

@@ -1,9 +1,11 @@
-"""Give each column its type: numbers, booleans, dates or text.
+"""Give each column its type. Plain numbers and ISO dates take one Arrow cast, of every row.
 
-Plain numbers and ISO dates take one Arrow cast. Any other column is judged by its distinct cells.
+Any other column is read by its distinct cells, as `fitted/column.py` reads them everywhere.
 """
 
+import unicodedata
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,146 +13,199 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bpxp.formats.table.cells import AMOUNT, Cells, Kind, tidy
-from bpxp.formats.table.reading import DATE, NUMBER, UNIT, Reading, fold
+from bpxp.fitted.column import Cells, Column, Conventions, Found, MisfitError
+from bpxp.fitted.spelling import TRUTH, moments
+from bpxp.formats.table.reading import Reading
 
 TIME = pa.timestamp("us")
 USUAL_BLANKS = ["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]
-
 MISSING_CODES = (-999, -999.25, -999.9, -9999, -9999.9, -99999)
+_MANY_LABELS = 10_000  # distinct words, which are then IDs with no spellings to merge
+_REMEDIES = {
+    "cell": "correct it, or give blanks={cell!r} if it means no value",
+    "unit": "convert it",
+    "decimal": "give decimal='.' or decimal=','",
+    "date_order": "give date_order='dmy' or date_order='mdy'",
+    "ditto": "write out what it stands for",
+}
+
+Known = Column | None  # with no categories, a "category" is text that is kept as written
 
 
-class Kinds(NamedTuple):
-    """The types that the caller asks for."""
-
-    required: Mapping[str, Kind]
-    if_present: Mapping[str, Kind]
-
-    def of(self, names: list[str]) -> list[Kind]:
-        folded, kinds = {fold(name): name for name in names}, {}
-        for name, kind in [*self.if_present.items(), *self.required.items()]:
-            if isinstance(kind, str) and kind not in ("number", "boolean", "date", "text"):
-                raise ValueError(f"{kind!r} is not a type; give number, boolean, date or text.")
-            if name in self.required and fold(name) not in folded:
-                raise ValueError(f"There is no column {name!r}; choose among {names[:30]}.")
-            kinds[name if name in names else folded.get(fold(name))] = kind
-        return [kinds.get(name) for name in names]
+class Typed(NamedTuple):
+    column: Column
+    values: Any
+    notes: tuple[str, ...] = ()
+    doubt: str = ""  # the error to give, should the default that it was read by prove wrong
+    fault: str = ""  # why it had to stay text
 
 
-def convert_all(
-    table: pa.Table, kinds: Kinds, strict: bool, reading: Reading
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The typed columns and, unless `strict`, what is wrong with each that had to stay text."""
-    names, columns, faults = table.column_names, {}, {}
-    for name, kind in zip(names, kinds.of(names), strict=True):
+def convert_all(table: pa.Table, known: Mapping[str, Known], reading: Reading) -> list[Typed]:
+    def convert(name: str, cells: pa.ChunkedArray) -> Typed:
         try:
-            columns[name] = _convert(name, table[name], kind, reading)
-            if kind is None:
-                _refuse_codes(name, columns[name], reading)
+            return _convert(name, cells, known.get(name), reading)
         except ValueError as error:
-            if strict:
-                raise
-            columns[name], faults[name] = _convert(name, table[name], "text", reading), str(error)
-    return pd.DataFrame(columns, copy=False), faults
-
-
-def _convert(name: str, column: pa.ChunkedArray, kind: Kind, reading: Reading) -> Any:
-    gappy = column.type == pa.int64() and column.null_count  # so it would become floats
-    if not _is_stored(column.type, kind) or (gappy and (pc.max(column).as_py() or 0) >= 10**16):
-        try:
-            column = column.cast(pa.string()).fill_null("")
-        except pa.ArrowException:
-            raise ValueError(
-                f"Column {name!r} holds {column.type}; save it as plain values."
-            ) from None
-        sample = column.take(np.arange(0, len(column), 1 + len(column) // 1000))
-        # A cast that fails is slow, so let it fail on a few cells.
-        if (target := plain_type(sample, kind, reading)) != pa.string():
-            column = _cast(column, target, reading) or column
-        elif len(column) > 10_000 and _are_labels(Cells(name, sample, kind, reading)):
-            column = pc.utf8_trim_whitespace(column)
-            return _without(column, [""] * (kind == "text") or USUAL_BLANKS, reading).to_pandas()
-    if column.type == TIME:
-        return np.require(column.to_numpy(), requirements="W")
-    if column.type != pa.string():
-        values = tidy(column.to_numpy(), reading)
-        if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-            raise ValueError(
-                f"'{values[infinite][0]}' in {reading.axis} {reading.rows[infinite][0]}, column "
-                f"{name!r}, is not finite; correct it, or give blanks='{values[infinite][0]}'."
+            return _convert(name, cells, Column(name, "category"), reading)._replace(
+                fault=str(error)
             )
-        return values
-    cells = Cells(name, column, kind, reading)
-    if kind is None and cells.are_codes():
-        cells.note("the digits are IDs, so they stay text")
-        return cells.words()
-    parsers = {"number": cells.numbers, "date": cells.dates, "boolean": cells.booleans}
-    for attempt, parse in parsers.items():
-        if kind in (None, attempt) and (parsed := parse()) is not None:
-            return parsed
-    return cells.words()
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        typed = list(pool.map(convert, table.column_names, table.columns))
+    # If one column is plainly not written as the other table's was, no other can be taken to be.
+    for way in "decimal", "date_order":
+        pairs = [
+            (getattr(known.get(t.column.name), way, ""), getattr(t.column, way)) for t in typed
+        ]
+        if any(a and b and a != b and "ymd" not in (a, b) for a, b in pairs):
+            each = zip(typed, pairs, strict=True)
+            typed = [t._replace(fault=t.doubt) if a and t.doubt else t for t, (a, _) in each]
+    return typed
 
 
-def _refuse_codes(name: str, values: Any, reading: Reading) -> None:
-    """Instruments write -999 for no value. It is no measurement if the others are far above."""
-    if values.dtype.kind not in "if" or (code := np.fmin.reduce(values)) not in MISSING_CODES:
-        return
-    if (others := values[values > code]).size and others.min() > code / 10:
-        raise ValueError(
-            f"{code:g} in {reading.axis} {reading.rows[values == code][0]}, column {name!r}, may "
-            f"mean no value; give blanks='{code:g}' if so, or else numbers={name!r}."
-        )
+def _convert(name: str, cells: pa.ChunkedArray, known: Known, reading: Reading) -> Typed:
+    if pa.types.is_dictionary(cells.type):  # a file's declared categories are believed
+        known = known or Column(name, "category")
+    kind, mark = known and known.kind, (known and known.decimal) or reading.likely_decimal
+    mark, stored = reading.decimal or mark, cells.type
+    if pa.types.is_timestamp(stored) and kind in (None, "date"):
+        return Typed(Column(name, "date"), np.array(cells.cast(TIME, safe=False).to_numpy()))
+    exact = pa.types.is_floating(stored) or (pa.types.is_integer(stored) and not cells.null_count)
+    if exact and kind in (None, "number"):
+        return Typed(Column(name), _tidy(name, cells.to_numpy(), known, reading))
+    if pa.types.is_duration(stored):
+        return Typed(Column(name, unit="days"), cells.to_numpy() / np.timedelta64(1, "D"))
+    if stored != pa.string():
+        try:
+            cells, mark = cells.cast(pa.string()), "."
+        except pa.ArrowException:
+            raise TypeError(f"Column {name!r} holds {stored}; save it as plain values.") from None
+    if kind == "category" and not (known and known.categories):
+        words = _without(pc.utf8_trim_whitespace(cells), ["", *reading.blanks])
+        if not pc.all(pc.string_is_ascii(words)).as_py():
+            words = pa.array([w and unicodedata.normalize("NFC", w) for w in words.to_pylist()])
+        return Typed(Column(name, "category"), words.cast(pa.string()).to_pandas())
+    return _by_cast(name, cells, known, mark, reading) or _by_cells(
+        name, cells, known, mark, reading
+    )
 
 
-def _is_stored(stored: pa.DataType, kind: Kind) -> bool:
-    """Whether a column already has a type that will do."""
-    numeric = pa.types.is_integer(stored) or pa.types.is_floating(stored)
-    return (numeric and kind in (None, "number")) or (stored == TIME and kind in (None, "date"))
-
-
-def _are_labels(sample: Cells) -> bool:
-    """Whether cells are words that never repeat, so that there are no spellings to merge."""
-    values = sample.matching(f"{AMOUNT}|{NUMBER}{UNIT}|{DATE}")
-    is_text = sample.kind == "text" or (sample.kind is None and not values.any())
-    return is_text and sample.counts.max() == 1
-
-
-def plain_type(column: pa.ChunkedArray, kind: Kind, reading: Reading) -> pa.DataType:
-    """The type to which Arrow can cast every cell, or else string."""
-    for target in pa.int64(), pa.float64(), TIME:
-        if _is_stored(target, kind) and (values := _cast(column, target, reading)):
-            return target if values.null_count < len(values) else pa.string()
-    return pa.string()
-
-
-def _cast(cells: pa.ChunkedArray, target: pa.DataType, reading: Reading) -> pa.ChunkedArray | None:
+def _by_cast(
+    name: str, cells: pa.ChunkedArray, known: Known, mark: str | None, reading: Reading
+) -> Typed | None:
     if pc.any(pc.starts_with(cells[:50], " ")).as_py():
         cells = pc.ascii_trim_whitespace(cells)
-    cells = _without(cells, USUAL_BLANKS, reading)
-    if target != TIME and pc.any(_padded(cells)).as_py():
+    cells = _without(cells, USUAL_BLANKS + reading.blanks)
+    first, kind = cells[:1000].drop_null(), known and known.kind
+    if not len(first) or (known and known.unit == TRUTH):
         return None
-    if (target == pa.float64() or cells.null_count) and pc.any(_long(cells)).as_py():
+    if kind in (None, "date") and first[0].as_py()[4:5] == "-":
+        in_utc = first[0].as_py().endswith("Z")
+        times = _cast(cells, pa.timestamp("us", "UTC" if in_utc else None))
+        return times and Typed(Column(name, "date"), np.array(times.cast(TIME).to_numpy()))
+    if kind not in (None, "number") or any(moments(first[0].as_py(), compact=True) or ()):
         return None
-    if target == pa.float64() and reading.likely_decimal != ".":
-        cells = pc.replace_substring(cells, ".", "!")  # it may separate thousands, so fail
-        if reading.likely_decimal == ",":
-            cells = pc.replace_substring(cells, ",", ".")
+    values = _cast(cells, pa.int64())
+    if values is None and mark == "," and not _any(pc.match_substring(cells, ".")):
+        values = _cast(pc.replace_substring(cells, ",", "."), pa.float64())
+    elif values is None and mark == ".":
+        values = _cast(cells, pa.float64())
+    if values is None or (kind is None and _has_codes(cells, values)):
+        return None
+    if values.type != pa.int64() and (known or len(cells) < 1000) and _may_be_thousands(first):
+        return None  # so that it is known to have been assumed
+    return Typed(Column(name, decimal=mark or ""), _tidy(name, values.to_numpy(), known, reading))
+
+
+def _may_be_thousands(cells: pa.ChunkedArray) -> bool:
+    return bool(
+        pc.all(pc.match_substring_regex(cells, r"^[-+]?(\d+|[1-9]\d?\d?[.,]\d{3})$")).as_py()
+    )
+
+
+def _has_codes(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
+    """Whether any cell is such as 007 or 0x1F, or is a whole number that a float would round."""
+    if values.type == pa.int64():
+        padded = _any(pc.greater(pc.binary_length(cells.filter(pc.starts_with(cells, "0"))), 1))
+        if padded or not values.null_count:
+            return padded
+    return pc.max(pc.abs(values)).as_py() >= 1e16
+
+
+def _any(marks: pa.ChunkedArray) -> bool:
+    return bool(pc.any(marks).as_py())
+
+
+def _cast(cells: pa.ChunkedArray, target: pa.DataType) -> pa.ChunkedArray | None:
     try:
-        return cells.cast(target)
+        return cells[:1000].cast(target) and cells.cast(target)  # one that fails is slow
     except pa.ArrowInvalid:
         return None
 
 
-def _padded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    zeros = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
-    return pc.ascii_is_alnum(cells.filter(zeros))
+def _without(cells: pa.ChunkedArray, blanks: list[str]) -> pa.ChunkedArray:
+    blank = pc.is_in(cells, pa.array(blanks))
+    return pc.if_else(blank, None, cells) if _any(blank) else cells
 
 
-def _long(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Whole numbers that a float would round."""
-    return pc.ascii_is_decimal(cells.filter(pc.greater(pc.binary_length(cells), 16)))
+def _by_cells(
+    name: str, cells: pa.ChunkedArray, known: Known, mark: str | None, reading: Reading
+) -> Typed:
+    if not known and len(pc.unique(cells[:_MANY_LABELS])) == _MANY_LABELS:
+        values = pc.match_substring_regex(cells, r"^\PL*\d|\d[-/ ]*\d{4}$")
+        if pc.mean(values).as_py() < 0.25 and pc.count_distinct(cells[-1000:]).as_py() == 1000:
+            words = _without(pc.utf8_trim_whitespace(cells), USUAL_BLANKS + reading.blanks)
+            return Typed(Column(name, "category"), words.to_pandas())
+    encoded = cells.fill_null("").combine_chunks().dictionary_encode()
+    texts, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+    def message(cell: int, problem: str, remedy: str) -> str:
+        text, row = texts[cell].strip(), reading.rows[(codes == cell).argmax()]
+        cure = _REMEDIES[remedy].format(cell=text)
+        if not known and remedy in ("cell", "ditto"):
+            cure += f", or text={name!r} if the column holds categories"
+        return f"{text!r} in {reading.axis} {row}, column {name!r}, {problem}; {cure}."
+
+    conventions = Conventions(reading.decimal, reading.date_order, reading.blanks, mark)
+    try:
+        found = Cells(name, texts, np.bincount(codes), conventions).read(known)
+    except MisfitError as error:
+        raise ValueError(message(error.cell, str(error), error.remedy)) from None
+    way = "date_order" if found.column.kind == "date" else "decimal"
+    doubt = "" if found.assumed is None else message(found.assumed, "can be read in two ways", way)
+    return Typed(found.column, _spread(found, codes, known, reading), (*found.notes,), doubt)
 
 
-def _without(cells: pa.ChunkedArray, blanks: list[str], reading: Reading) -> pa.ChunkedArray:
-    blank = pc.is_in(cells, pa.array(blanks + reading.blanks))
-    return pc.if_else(blank, None, cells) if pc.any(blank).as_py() else cells
+def _spread(found: Found, codes: np.ndarray, known: Known, reading: Reading) -> Any:
+    """The distinct cells' values, in each of their rows."""
+    column, values = found.column, found.values
+    if column.kind != "number":
+        words = column.kind == "category"
+        return pa.array(values, pa.string()).take(codes).to_pandas() if words else values[codes]
+    values, blank = values[codes], np.isnan(values)[codes]
+    if column.unit == TRUTH and np.isin(values[~blank], (0, 1)).all():
+        return pd.arrays.BooleanArray(values == 1, blank) if blank.any() else values == 1
+    return _tidy(column.name, values, known, reading)
+
+
+def _tidy(name: str, values: np.ndarray, known: Known, reading: Reading) -> np.ndarray:
+    """Blank out codes such as -999. Give integers if all are whole, so 12 and 12.0 read alike."""
+    if reading.blanks:
+        coded = np.isin(values, pd.to_numeric(reading.blanks, errors="coerce"))
+        values = np.where(coded, np.nan, values) if coded.any() else values
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+
+    def refusal(value: float, problem: str) -> ValueError:
+        place = f"{reading.axis} {reading.rows[values == value][0]}, column {name!r}"
+        return ValueError(f"{value:g} in {place}, {problem}.")
+
+    for end in filter(np.isinf, (least, most)):
+        raise refusal(end, f"is not finite; correct it, or give blanks='{end:g}'")
+    # Instruments write -999 for no value. It is no measurement if the others are far above.
+    suspect = not known and least in MISSING_CODES and most > least
+    if suspect and values[values > least].min() > least / 10:
+        remedy = f"give blanks='{least:g}' if so, or else numbers={name!r}"
+        raise refusal(least, f"may mean no value; {remedy}")
+    whole = max(-float(least), most) < (2**53 if values.dtype.kind == "f" else 2**63)
+    if whole and values.dtype.kind == "f":
+        whole = all((part == np.rint(part)).all() for part in (values[:99], values))
+    return np.require(values, np.int64 if whole else np.float64, "W")

@@ -7,24 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bpxp.formats.table.asides import TOTALS
-from bpxp.formats.table.reading import (
-    BLANKS,
-    CURRENCY,
-    DATE,
-    NUMBER,
-    SPREAD,
-    WEAK_BLANKS,
-    Reading,
-    clean_names,
-    fold,
-)
+from bpxp.fitted.spelling import BLANKS, WEAK_BLANKS, amount, fold, moments
+from bpxp.formats.table.reading import Reading, clean_names
 
 LOOK = 120  # rows examined for the header
+_MOST_BELOW_NAMES = 2  # rows of the header
 EMPTY, BLANK, VALUE, WORD = range(4)
-IS_VALUE = re.compile(
-    rf"\(?-?{CURRENCY}?{NUMBER}(?:{SPREAD}|[-%)]| [^\d\s]{{1,5}})?|{DATE}|true|false", re.I
-)
 IS_UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%/$€£¥].*|[kmcμn]?(?:[mgsnvawjl]|pa|hz)[23]?|k|h|min|bar|rpm"
 )
@@ -65,26 +53,34 @@ def find_table(
     elif top is None:  # a title holds no values
         while numeric.any() and set(kinds[start]) - {EMPTY} == {WORD}:
             start += 1
-    elif start < len(cells) - 1 and _is_units(cells[start], kinds[start], numeric):
-        start += 1
+    else:
+        last = min(start + _MOST_BELOW_NAMES, len(cells) - 1)
+        while start < last and _is_units(cells[start], kinds[start], numeric):
+            start += 1
     if footer is None:
         footer = _count_footer(grid[start:], rows[start:], numeric, reading)
     stop = max(len(grid) - footer, start)
 
-    names = [""] * grid.num_columns
+    names, units = [""] * grid.num_columns, [""] * grid.num_columns
     if top is None:
         notes.append("There is no header, so the columns are column1, column2 and so on.")
     else:
         names = [column[top].as_py() for column in grid]
         notes.append(f"The names are in {axis} {rows[top]}.")
-        reading.units = list(cells[top + 1 : start].flat)
+        reading.below_names = set(cells[top + 1 : start].flat)
+        if first_row is None and start > top + 1:  # the last holds units; one before it, more names
+            units = [(column[start - 1].as_py() or "").strip("()[] -–—") for column in grid]
+            more = (" ".join(filter(None, column[top : start - 1].to_pylist())) for column in grid)
+            names = [
+                whole if name is not None else name for name, whole in zip(names, more, strict=True)
+            ]
     if above := [i for i in range(start) if i != top]:
         reading.leave_out(rows[above], "above the data")
     if below := len(grid) - stop:
         label = next(cell for column in grid if (cell := column[stop].as_py()))
         notes.append(f"Left out {below} {axis}{'s' * (below > 1)} below the data, from {label!r}.")
     reading.rows = rows[start:stop]
-    return _named(grid[start:stop], names, top is not None, reading)
+    return _named(grid[start:stop], names, units, top is not None, reading)
 
 
 def _filled(column: pa.ChunkedArray) -> np.ndarray:
@@ -95,9 +91,11 @@ def _without_empty_rows(grid: pa.Table) -> tuple[pa.Table, np.ndarray]:
     empty = np.arange(len(grid))
     for column in grid:
         empty = empty[~_filled(column if len(empty) == len(grid) else column.take(empty))]
+    if not len(empty):
+        return grid, np.arange(1, len(grid) + 1)
     kept = np.delete(np.arange(len(grid)), empty)
     if len(kept) and kept[-1] - kept[0] >= len(kept):
-        return grid.take(kept), kept + 1
+        return grid.filter(np.isin(np.arange(len(grid)), empty, invert=True)), kept + 1
     return grid.slice(kept[0] if len(kept) else 0, len(kept)), kept + 1
 
 
@@ -108,7 +106,10 @@ def _look(grid: pa.Table, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     def kind(cell: str) -> int:
         if cell in blanks:
             return BLANK if cell else EMPTY
-        return VALUE if IS_VALUE.fullmatch(cell) else WORD
+        number = amount(cell.replace("−", "-"))
+        return (
+            VALUE if (number and not number.glued and "inf" not in cell) or moments(cell) else WORD
+        )
 
     cells = np.array([[fold(cell or "") for cell in c.to_pylist()] for c in grid], object).T
     return cells, np.vectorize(kind, otypes=[int])(cells)
@@ -198,7 +199,7 @@ def _is_units(cells: np.ndarray, kinds: np.ndarray, numeric: np.ndarray) -> bool
 
 
 def _count_footer(grid: pa.Table, rows: np.ndarray, numeric: np.ndarray, reading: Reading) -> int:
-    """How many of the last rows are totals or remarks."""
+    """How many of the last rows are remarks."""
     n = min(len(grid) - 1, 20)
     if n < 1:
         return 0
@@ -206,18 +207,17 @@ def _count_footer(grid: pa.Table, rows: np.ndarray, numeric: np.ndarray, reading
     for count in range(n):
         row, kind = cells[-1 - count], kinds[-1 - count]
         j = int((kind != EMPTY).argmax())
-        total = row[j].rstrip(":") in TOTALS and (kind == VALUE).any()
-        if total and not numeric[j]:  # it may be one of the column's categories
-            total = pc.sum(pc.equal(grid[j], grid[j][len(grid) - 1 - count])).as_py() == 1
         alone = (kind != EMPTY).sum() == 1 and kind[j] == WORD and j == 0 and numeric.any()
         apart = rows[-1 - count] - rows[-2 - count] > 1
         remark = VALUE not in kind and kind[j] == WORD and IS_REMARK.match(row[j])
-        if not (total or remark or (alone and len(row) > 1 and (apart or numeric[j]))):
+        if not (remark or (alone and len(row) > 1 and (apart or numeric[j]))):
             return count
     return n
 
 
-def _named(grid: pa.Table, names: list, headed: bool, reading: Reading) -> pa.Table:
+def _named(
+    grid: pa.Table, names: list, units: list[str], headed: bool, reading: Reading
+) -> pa.Table:
     """Pair names with columns, and refuse lines whose fields may have slipped."""
     columns, sep = [c for c in grid if c.null_count < len(c)], reading.separator
     if not columns:
@@ -257,6 +257,6 @@ def _named(grid: pa.Table, names: list, headed: bool, reading: Reading) -> pa.Ta
             reading.notes.append(f"Left out column {j + 1}, which has no name and few values.")
         elif share:
             kept.append(j)
-    return pa.table(
-        [columns[j] for j in kept], names=clean_names([names[j] for j in kept], reading)
-    )
+    names = clean_names([names[j] for j in kept], reading)
+    reading.units = {name: units[j] for name, j in zip(names, kept, strict=True)}
+    return pa.table([columns[j] for j in kept], names=names)

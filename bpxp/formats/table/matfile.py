@@ -12,6 +12,7 @@ import scipy.io
 import scipy.sparse
 
 from bpxp.formats.table.reading import Reading, clean_names, damaged
+from bpxp.matlab.elements import checked
 
 USUAL_PAIRS = ["p t", "x t", "x y", "input output", "inputs outputs", "inputs targets"]
 
@@ -64,10 +65,11 @@ def read_mat(
 
 
 def _load(read: Callable[..., Any], path: Path, **options: Any) -> Any:
-    errors = ValueError, TypeError, IndexError, zlib.error, scipy.io.matlab.MatReadError
     try:
-        with damaged(path, *errors), path.open("rb") as file:
-            return read(file, **options)
+        with damaged(
+            path, ValueError, TypeError, IndexError, zlib.error, scipy.io.matlab.MatReadError
+        ):
+            return read(checked(path.read_bytes()), **options)
     except NotImplementedError:
         raise ValueError(f"{path.name} is in MATLAB's 7.3 format; save it with -v7.") from None
 
@@ -83,7 +85,9 @@ def _usual_variables(shapes: dict[str, tuple[int, ...]]) -> list[str]:
 
 
 def _matrix(name: str, value: Any) -> np.ndarray:
-    array = value.toarray() if scipy.sparse.issparse(value) else value
+    if is_sparse := scipy.sparse.issparse(value):
+        value.tocsc().check_format()  # making it dense checks no index
+    array = value.toarray() if is_sparse else value
     if array.dtype.kind == "U":  # a char matrix: one string for each row
         return array[:, None]
     if array.dtype == object and all(np.size(cell) <= 1 for cell in array.flat):  # a cell array

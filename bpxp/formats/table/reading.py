@@ -1,4 +1,4 @@
-"""What the stages of reading share: settings, notes, and how values are spelled."""
+"""What the stages of reading share: settings and notes."""
 
 import re
 import unicodedata
@@ -8,27 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-# Case-folded. The weak ones are blanks among numbers and dates, but can be real categories.
-BLANKS = {"", "?", "？", "n/a", "n.a.", "nan", "null", "<na>", "\\n", "#n/a", "#div/0!", "#value!"}
-BLANKS |= {"#ref!", "#name?", "#num!", "#null!"}
-WEAK_BLANKS = {"na", "none", "nat", "-", "--", "–", "—", "."}
-
-# These patterns run in both Python's re and Arrow's RE2.
-DIGITS = {
-    ".": r"(?:(?:\d+|[1-9]\d{0,2}(?:[, '’]\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+|[dD][-+]\d+)?",
-    ",": r"(?:(?:\d+|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,\d+)?|,\d+)(?:[eE][-+]?\d+|[dD][-+]\d+)?",
-}
-NUMBER = rf"[-+−]?(?:{DIGITS['.']}|{DIGITS[',']})"
-SPREAD = r" ?± ?[\d.,]+"
-CURRENCY = "[$€£¥₹]"
-UNIT = r"[^-+\d\s.,:;/_()][^\d\s]{0,7}[23]?"
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = (
-    r"(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d[-.]\d\d[-.]\d\d|\d\d?[- ]{MONTH}[- ]\d\d(?:\d\d)?|{MONTH} \d\d?,? \d{{4}})"
-    r"(?:(?:T|,? +)\d\d?:\d\d.*)?"
-)
+from bpxp.fitted.spelling import DIGITS, fold
 
 
 @dataclass
@@ -38,12 +20,12 @@ class Reading:
     decimal: str | None
     date_order: str | None
     blanks: list[str]
-    encoding: str = "utf-8"
     separator: str | None = None  # None for a source that is not text
     likely_decimal: str | None = "."  # None when the file gives no clue
     rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # each row's number in the file
     axis: str = "row"  # what those numbers count
-    units: list[str] = field(default_factory=list)  # the cells between the names and the data
+    below_names: set[str] = field(default_factory=set)  # the cells between them and the data
+    units: dict[str, str] = field(default_factory=dict)  # by name, from a row of them
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -57,6 +39,13 @@ class Reading:
         listed = ", ".join(map(str, rows if len(rows) < 9 else [*rows[:3], "...", rows[-1]]))
         self.notes.append(f"Left out {self.axis}{'s' * (len(rows) > 1)} {listed}, {why}.")
 
+    def without(self, table: pa.Table, positions: list[int], what: str) -> pa.Table:
+        if not positions:
+            return table
+        self.leave_out(self.rows[positions], f"as {what}")
+        self.rows = np.delete(self.rows, positions)
+        return table.filter(np.isin(np.arange(len(table)), positions, invert=True))
+
     def find_decimal(self, cells: Iterable[str]) -> None:
         """Take the decimal mark that more of the cells need."""
         marked = [cell.strip("-+−% ") for cell in cells if "." in cell or "," in cell]
@@ -65,13 +54,10 @@ class Reading:
             self.likely_decimal = self.decimal or ("." if len(point) > len(comma) else ",")
         elif any("," in cell or self.separator == ";" for cell in point):
             self.likely_decimal = None
+        if self.likely_decimal == self.separator == "," != self.decimal:
+            self.likely_decimal = None  # "1,5" in such a file may well be a list
         if self.likely_decimal == ",":
             self.notes.append("The decimal mark is a comma.")
-
-
-def fold(text: str) -> str:
-    """The form in which two spellings of one name are equal."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def clean_names(names: Iterable[str], reading: Reading) -> list[str]:

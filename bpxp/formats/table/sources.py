@@ -9,40 +9,43 @@ import csv
 import gzip
 import io
 import lzma
-import mmap
 import re
+import zipfile
 import zlib
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardetng_py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import webencodings
+from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError
 
-from bpxp.formats.table.reading import NUMBER, Reading, clean_names, damaged
+from bpxp.fitted.spelling import NUMBER
+from bpxp.formats.table.reading import Reading, clean_names, damaged
 
 DECOMPRESS: dict[str, Any] = {
     ".gz": gzip.decompress,
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
-ENCODINGS = ["utf_32", "utf_16", "cp1252"]
+_BYTES_TO_DETECT_BY = 1 << 18  # the detector takes a tenth of a second for each megabyte
+# A sheet is read as one block from A1. Past so many cells, so many of them must hold something.
+_LARGE_SHEET, _LEAST_FILLED = 2_000_000, 0.02
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 
-def load(path: Path) -> bytes | mmap.mmap:
-    with damaged(path, EOFError, zlib.error, lzma.LZMAError), path.open("rb") as file:
-        if decompress := DECOMPRESS.get(path.suffix.lower()):
-            return decompress(file.read())
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
-def read_text(data: bytes, encoding: str | None, sep: str | None, reading: Reading) -> pa.Table:
+def read_text(
+    path: Path, encoding: str | None, sep: str | None, quotes: bool | None, reading: Reading
+) -> pa.Table:
+    with damaged(path, EOFError, zlib.error, lzma.LZMAError):
+        data = DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
     text = _decode(data, encoding, reading)
     for old, new in [("\0", ""), ("\r\n", "\n"), ("\r", "\n")]:
         text = text.replace(old, new) if old[0] in text else text
@@ -56,9 +59,12 @@ def read_text(data: bytes, encoding: str | None, sep: str | None, reading: Readi
         text, lines = text.replace("，", ","), [line.replace("，", ",") for line in lines]
     reading.separator = sep = sep or _find_separator(lines)
     try:
-        grid = _split(text, sep, _usual_width(lines, sep)[0])
+        width = _usual_width(lines, sep)[0]
+        grid = _split(text if quotes is not False else text.replace('"', "”"), sep, width)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise ValueError(f"The file cannot be split ({error}); check its quotes.") from error
+    if quotes is None and '"' in text:
+        _check_quotes(grid, sep, width, odd=bool(text.count('"') % 2))
     if grid.num_columns > 1:
         reading.notes.append(f"Columns are separated by {SEPARATORS.get(sep, repr(sep))}.")
     step = 1 + len(grid) * grid.num_columns // 5000
@@ -68,22 +74,20 @@ def read_text(data: bytes, encoding: str | None, sep: str | None, reading: Readi
 
 
 def _decode(data: bytes, encoding: str | None, reading: Reading) -> str:
-    reading.encoding = encoding or "utf-8"
+    start = int((np.frombuffer(data or b" ", np.int8) < 0).argmax())  # where it is first not ASCII
+    start, end = data.rfind(b"\n", 0, start) + 1, data.find(b"\n", start + _BYTES_TO_DETECT_BY)
     try:
-        return data.decode(reading.encoding).removeprefix("\ufeff")
-    except (LookupError, UnicodeError) as error:
         if encoding:
-            raise ValueError(f"encoding={encoding!r} fails ({error}); give another.") from error
-    # In GBK, the °C of a Western file is a letter too. Only Chinese has long runs of such bytes.
-    chinese = "gb18030" if re.search(rb"[\x80-\xff]{3}", data) else "gb2312"
-    found = charset_normalizer.from_bytes(data, cp_isolation=[*ENCODINGS, chinese]).best()
-    if found is None:
-        raise ValueError("The file is not text in a usual encoding; name one with encoding=.")
-    reading.encoding = found.encoding
-    reading.notes.append(
-        f"The encoding seems to be {found.encoding}; if words look wrong, name another."
-    )
-    return str(found)
+            return data.decode(encoding).removeprefix("\ufeff")
+        guess = chardetng_py.detect(data[start : None if end < 0 else end], allow_utf8=True)
+        text, found = webencodings.decode(data, guess, "strict")
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"The text cannot be decoded ({error}); give its encoding=.") from error
+    if not found.name.startswith("utf"):
+        reading.notes.append(
+            f"The encoding seems to be {found.name}; if words look wrong, name another."
+        )
+    return text
 
 
 def _fields(line: str, sep: str) -> list[str]:
@@ -128,34 +132,40 @@ def _split(text: str, sep: str, width: int) -> pa.Table:
     if '"' in text and f'{sep} "' in text:
         return _grid(list(csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True)))
     odd: dict[int, list[str]] = {}
+    data = (text if text.endswith("\n") else text + "\n").encode()
 
     def set_aside(row: pa.csv.InvalidRow) -> str:
-        odd[row.number - 1] = next(csv.reader([row.text], delimiter=sep))
+        odd[(row.number or 0) - 1] = next(csv.reader([row.text], delimiter=sep))
         return "skip"
 
     names = [str(j) for j in range(width)]
-    grid = pa.csv.read_csv(
-        pa.BufferReader((text if text.endswith("\n") else text + "\n").encode()),
-        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-        pa.csv.ParseOptions(
-            delimiter=sep,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-    )
-    if odd:
-        usual = np.delete(np.arange(len(grid) + len(odd)), list(odd))
-        grid = pa.concat_tables([grid, _grid(list(odd.values()))], promote_options="default")
-        grid = grid.take(np.argsort(np.r_[usual, list(odd)], kind="stable"))
-    if '"' in text:  # a quote left open swallows the rows that follow it
-        for column in grid:
-            long = pc.indices_nonzero(pc.match_substring(column, "\n"))
-            for row, cell in zip(long.to_pylist(), column.take(long).to_pylist(), strict=True):
-                if cell.count(sep) >= max(width - 1, 1) and text.count('"') % 2:
-                    raise ValueError(f"Row {row + 1} opens a quote that is not closed; close it.")
-    return grid
+    parsing = {"delimiter": sep, "newlines_in_values": '"' in text, "ignore_empty_lines": False}
+    for threads in True, False:  # only one thread alone can number the odd lines
+        odd.clear()
+        grid = pa.csv.read_csv(
+            pa.BufferReader(data),
+            pa.csv.ReadOptions(column_names=names, use_threads=threads, block_size=1 << 23),
+            pa.csv.ParseOptions(invalid_row_handler=set_aside, **parsing),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+        if not odd:
+            return grid
+    usual = np.delete(np.arange(len(grid) + len(odd)), list(odd))
+    grid = pa.concat_tables([grid, _grid(list(odd.values()))], promote_options="default")
+    return grid.take(np.argsort(np.r_[usual, list(odd)], kind="stable"))
+
+
+def _check_quotes(grid: pa.Table, sep: str, width: int, odd: bool) -> None:
+    """A stray quote or a ditto mark swallows the rows up to the next one."""
+    for column in grid:
+        long = pc.indices_nonzero(pc.match_substring(column, "\n"))
+        for row, cell in zip(long.to_pylist(), column.take(long).to_pylist(), strict=True):
+            fields, rows = cell.count(sep), cell.count("\n")
+            if fields >= max(width - 1, 1) and (odd or fields == (width - 1) * rows):
+                raise ValueError(
+                    f"Row {row + 1} opens a quote that takes in the next rows; correct it, or give "
+                    "quotes=False if such marks are plain text, or quotes=True if it is one cell."
+                )
 
 
 def _top_rows(lines: list[str], width: int) -> list[list[str]]:
@@ -184,7 +194,10 @@ def _grid(rows: list[list[str]] | pa.Array) -> pa.Table:
 
 def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.Table:
     """The named sheet, or else the first that holds a table rather than a few notes."""
-    with damaged(path, CalamineError), pd.ExcelFile(path, engine="calamine") as workbook:
+    with (
+        damaged(path, CalamineError, zipfile.BadZipFile),
+        pd.ExcelFile(path, engine="calamine") as workbook,
+    ):
         names = candidates = workbook.sheet_names
         if sheet is not None:
             candidates = [name for name in names if name == sheet] or [
@@ -194,6 +207,8 @@ def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.T
                 raise ValueError(f"{path.name} has no sheet {sheet!r}; choose one of {names}.")
         best = (-1, "", [[""]])
         for name in candidates:
+            if path.suffix.lower() in (".xlsx", ".xlsm"):
+                _check_extent(path, names.index(name), name)
             rows = _sheet_rows(workbook.book, name, merges=path.suffix.lower() != ".ods")
             size = sum(cell != "" for row in rows[:100] for cell in row)
             if size > 3 * best[0] and best[0] < 50:
@@ -209,9 +224,31 @@ def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.T
     def spell(cell: object) -> str:
         if isinstance(cell, float):
             return repr(cell).removesuffix(".0").replace(".", mark)
+        if isinstance(cell, timedelta):
+            return "{}:{:02}:{:02}".format(
+                *divmod(cell // timedelta(minutes=1), 60), cell.seconds % 60
+            )
         return str(cell)
 
     return _grid([[spell(cell) for cell in row] for row in rows])
+
+
+def _check_extent(path: Path, position: int, name: str) -> None:
+    with zipfile.ZipFile(path) as book:
+        parts = [
+            n for n in book.namelist() if re.fullmatch(rf"xl/worksheets/sheet{position + 1}.xml", n)
+        ]
+        xml = b"".join(map(book.read, parts))
+    cells = re.findall(rb'c r="([A-Z]+)(\d+)"[^>]*[^/]>', xml)
+    if not cells:
+        return
+    right = max(cells, key=lambda cell: (len(cell[0]), cell[0]))
+    size = int(cells[-1][1]) * column_index_from_string(right[0].decode())
+    if size > _LARGE_SHEET and len(cells) < _LEAST_FILLED * size:
+        far = " and ".join(dict.fromkeys(b"".join(cell).decode() for cell in (right, cells[-1])))
+        raise ValueError(
+            f"Sheet {name!r} reaches to {far}, but is nearly empty; delete any stray cell."
+        )
 
 
 def _sheet_rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
@@ -229,6 +266,9 @@ def read_parquet(path: Path, reading: Reading) -> pa.Table:
     with damaged(path, pa.ArrowException):
         frame = pd.read_parquet(path)
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.PeriodDtype):
+            frame[name] = column.dt.to_timestamp()
     frame.columns = clean_names(map(str, frame.columns), reading)
     reading.rows = np.arange(1, len(frame) + 1)
     return pa.Table.from_pandas(frame)

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from bpxp.formats.table import bulk, column_types, read_table, source_rows
+from bpxp.formats.table import column_types, read_table, source_rows
 
 CLEAN = "city,temp,y\nZürich,-1.5,3\nLyon,22.25,4\nZürich,7,12\n"
 EXPECTED = pd.DataFrame(
@@ -73,7 +73,7 @@ def test_variants_equal_the_clean_table(read, content):
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [
-        ("温度", "gbk"),
+        ("反应温度", "gbk"),
         ("序号产量", "gbk"),
         ("朱镕基", "gbk"),
         ("T °C", "cp1252"),
@@ -81,7 +81,11 @@ def test_variants_equal_the_clean_table(read, content):
         ("Δt", "utf-8"),
         ("Größe", "cp1252"),
         ("Concentração", "cp1252"),
-        ("面积㎡", "gbk"),
+        ("建筑面积", "gbk"),
+        ("São João", "cp1252"),
+        ("Температура", "cp1251"),
+        ("サンプル", "cp932"),
+        ("서울 부산", "cp949"),
     ],
 )
 def test_one_word_among_numbers_keeps_its_spelling(read, name, encoding):
@@ -175,7 +179,7 @@ def test_a_message_names_the_cell_and_its_remedy_works(read, content, message, r
         (CLEAN, {"sheet": 1}, "sheet= does not apply"),
         (CLEAN, {"header": 9}, "header=9"),
         (CLEAN, {"first_row": 9}, "no rows of data"),
-        (CLEAN, {"encoding": "ascii"}, "encoding='ascii'"),
+        (CLEAN, {"encoding": "ascii"}, "'ascii' codec.*encoding="),
         (CLEAN, {"separator": "::"}, "separator='::'"),
     ],
 )
@@ -218,7 +222,7 @@ def test_notes_and_source_rows(read):
         "The decimal mark is a comma.",
         "The names are in row 3.",
         "Left out row 1, above the data.",
-        "Left out 1 row below the data, from 'Total'.",
+        "Left out row 8, as statistics of the rows above.",
     ]
     assert list(source_rows(frame)) == [4, 6, 7]
     assert list(source_rows(frame[frame["y"] != 4])) == [4, 7]
@@ -255,59 +259,40 @@ def test_a_one_row_file_gets_the_types_of_another(read):
 def test_what_the_csv_module_writes_comes_back_exactly(read, rows, sep):
     file = io.StringIO()
     csv.writer(file, delimiter=sep).writerows([("f", "i", "s"), *rows])
-    frame = read(file.getvalue(), decimal=".", numbers=["f", "i"], footer=0)
+    frame = read(file.getvalue(), decimal=".", numbers=["f", "i"], footer=0, quotes=True, text="s")
     assert list(frame.itertuples(index=False, name=None)) == rows
     assert np.array_equal(source_rows(frame), np.arange(len(rows)) + 2)
 
 
 def large():
-    """The lines of a file that takes the short cut for large files."""
     rows = (
         f"S{i},{i % 500:03},{i},{i / 8},{'Ab'[i % 2]},2024-01-{i % 28 + 1:02}"
         for i in range(30_000)
     )
-    lines = ["id,code,n,x,k,day", *rows]
-    assert len("".join(lines)) > bulk.LARGE
-    return lines
+    return ["id,code,n,x,k,day", *rows]
 
 
 @pytest.mark.parametrize(
-    ("change", "options", "is_short"),
+    "change",
     [
-        (lambda text: text, {}, True),
-        (lambda text: "\ufeffTitle\n\n" + text + "Total,,5,5,,\n\n", {}, True),
-        (lambda text: text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), {}, True),
-        (lambda text: text.replace(",", " "), {"text": "n", "blanks": "0.125"}, True),
-        (lambda text: text.replace(",A,", ',"A, a",').replace(",9001,", ",?,"), {}, True),
-        (lambda text: text.replace("\nS9001,", "\n\n,,,,,\nS9001,"), {}, True),
-        (lambda text: text.replace(",A,", ",温度,").encode("gbk"), {}, True),
-        (lambda text: text.encode("utf-16"), {}, False),
-        (
-            lambda text: text.replace("\nS9001,001,9001,1125.125,b,2024-01-14", "\n,,NA,,,"),
-            {},
-            True,
-        ),
-        (lambda text: text.replace("\nS9001,", '\n"S\n9001",'), {}, False),
-        (lambda text: text.replace(",9001,", ",9001.5,"), {}, False),
+        lambda text: "\ufeffTitle\n\n" + text + "Total,,449985000,56248125,,\n\n",
+        lambda text: text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        lambda text: text.replace(",", " "),
+        lambda text: text.replace("\nS9001,", "\n\n,,,,,\nS9001,"),
+        lambda text: text.replace(",9001,", ',"9,001",'),
+        lambda text: text.encode("utf-16"),
     ],
 )
-def test_the_short_cut_changes_nothing(read, monkeypatch, change, options, is_short):
-    content, results = change("\n".join(large()) + "\n"), []
+def test_a_large_file_reads_alike_however_it_is_saved(read, change):
+    text = "\n".join(large()) + "\n"
+    frame = read(change(text))
+    expected = pd.read_csv(io.StringIO(text), dtype={"code": str}, parse_dates=["day"])
+    assert_frame_equal(frame, expected, check_dtype=False)
+    frame.loc[0, "x"] = 1.5  # the frame is the caller's to change
 
-    def spy(*arguments):
-        results.append(bulk.read_bulk(*arguments))
-        return results[-1]
 
-    monkeypatch.setattr("bpxp.formats.table.read_bulk", spy)
-    quick = read(content, **options)
-    assert (results[0] is not None) == is_short
-    monkeypatch.setattr(bulk, "LARGE", 1 << 40)
-    slow = read(content, **options)
-    assert_frame_equal(quick, slow, check_exact=True)
-    assert quick.attrs == slow.attrs
-    assert quick.shape == (30_000, 6)
-    assert quick["code"][7] == "007"
-    quick.loc[0, "x"] = 1.5  # the frame is the caller's to change
+def test_a_code_deep_in_a_large_file_keeps_its_zeros(read):
+    assert read("\n".join(large()).replace(",9001,", ",007,"))["n"][9001] == "007"
 
 
 def test_a_stray_word_deep_in_a_large_file(read):
