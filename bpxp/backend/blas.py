@@ -67,3 +67,10 @@ class _OneBlasThread:
 
 
 one_blas_thread = _OneBlasThread()
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The lower triangle R with R'R = the inverse of a positive definite matrix, which it uses up."""
+    linalg = import_module("scipy.linalg")
+    lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]

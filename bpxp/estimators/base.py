@@ -74,7 +74,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
         arguments = X, y, sample_weight, groups, (X_val, y_val, sample_weight_val)
-        self.__dict__ = vars(self._fitted_apart(*arguments) or self._fitted(*arguments))
+        self.__dict__ = (self._fitted_apart(*arguments) or self._fitted(*arguments)).__dict__
         return self
 
     def _fitted(

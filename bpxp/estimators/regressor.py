@@ -122,12 +122,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
     ) -> Self | None:
         values = samples.blanks_for_masked(y)
-        if values.ndim != 2 or values.shape[1] < 2 or values.dtype.kind not in "fO":
+        if values.ndim != 2 or values.shape[-1] < 2 or values.dtype.kind not in "fO":
             return None
         values = cells_of(values.ravel()).astype(float).reshape(values.shape)
         if not np.isnan(values).any():
             return None
-        names = frames.names(y) or [f"y{i}" for i in range(values.shape[1])]
+        names = frames.names(y) or [f"y{i}" for i in range(values.shape[-1])]
         if empty := [name for name, v in zip(names, values.T, strict=True) if np.isnan(v).all()]:
             raise ValueError(f"The targets {empty} are blank in every row. Leave them out.")
         if self.warm_start or validation[0] is not None:

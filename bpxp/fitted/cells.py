@@ -29,7 +29,8 @@ def cells_of(values: Any) -> np.ndarray:
     if pandas and isinstance(values.dtype, pandas.PeriodDtype | pandas.DatetimeTZDtype):
         times = values.array
         values = times.to_timestamp() if hasattr(times, "to_timestamp") else times.tz_convert(None)
-    cells = np.array(values.to_list(), object) if _is_declared(values) else np.asarray(values)
+    behind_narwhals = hasattr(values, "to_native") and _is_declared(values)
+    cells = np.array(values.to_list(), object) if behind_narwhals else np.asarray(values)
     if cells.dtype.kind == "c":
         raise ValueError("Complex data not supported. Give real and imaginary parts as columns.")
     if cells.dtype.kind == "M":

@@ -67,20 +67,24 @@ class Cells:
         blanks = BLANKS | WEAK_BLANKS | set(conventions.blanks)
         self.filled = self._where(lambda text: text.casefold() not in blanks)
 
-    def read(self, known: Column | None = None) -> Found:
-        """As the `known` column was, or else as most of the cells suggest."""
-        if known:
-            by_kind = {"number": self._numbers, "date": self._dates, "category": self._words}
-            return by_kind[known.kind](known)
+    @cached_property
+    def kind(self) -> Kind:
+        """As most of the cells suggest."""
         if self._are_compact_dates():
-            return self._dates(Column(self.name, "date"))
+            return "date"
         if self._are_codes():
-            return self._words(None)._replace(notes=["the digits are IDs, so they stay text"])
+            return "category"
         if self._are_numbers():
-            return self._numbers(None)
-        return (
-            self._dates(None) if self._mostly(self._where(spelling.moments)) else self._words(None)
-        )
+            return "number"
+        return "date" if self._mostly(self._where(spelling.moments)) else "category"
+
+    def read(self, known: Column | None = None) -> Found:
+        """As the `known` column was, or else by their own `kind`."""
+        by_kind = {"number": self._numbers, "date": self._dates, "category": self._words}
+        found = by_kind[known.kind if known else self.kind](known)
+        if not known and self.kind == "category" and self._are_codes():
+            return found._replace(notes=["the digits are IDs, so they stay text"])
+        return found
 
     @cached_property
     def amounts(self) -> list[Amount | None]:
@@ -186,28 +190,21 @@ class Cells:
         return Found(Column(self.name, unit=unit, decimal=mark), values, notes, assumed)
 
     def _dates(self, known: Column | None) -> Found:
-        each = zip(self.plain, self.filled, strict=True)
-        found = [
-            (filled and spelling.moments(text, bool(known))) or (None,) * 3 for text, filled in each
-        ]
-        readings = dict(zip(ORDERS, np.array(found, "M8[us]").reshape(-1, 3).T, strict=True))
-        usual = known and known.date_order
-        if (
-            not usual
-            and self._where(lambda text: re.match(r"\d\d?\.|\d{8}$", text))[self.filled].all()
-        ):
-            usual = "ymd" if (~np.isnat(readings["ymd"]))[self.filled].all() else None
-            usual = "dmy" if any("." in text for text in self.plain) else usual
-        asked = (
-            None if (~np.isnat(readings["ymd"]))[self.filled].all() else self.conventions.date_order
+        each = (
+            spelling.moments(text, compact=True) or (None,) * len(ORDERS) for text in self.plain
         )
+        times = np.array(list(each), "M8[us]").reshape(-1, len(ORDERS))
+        times[~self.filled] = None
+        readings = dict(zip(ORDERS, times.T, strict=True))
+        asked, usual = self.conventions.date_order, known.date_order if known else ""
+        if not np.isnat(readings["ymd"])[self.filled].any() and usual in ("", "ymd"):
+            asked, usual = None, "ymd"
+        elif usual in ("", "ymd") and self._where(re.compile(r"\d\d?\.").match)[self.filled].all():
+            usual = "dmy"  # as dates with dots always are
         order, assumed = self._settle(readings, asked, usual, "date_order")
         self._require(~np.isnat(readings[order]), "is not a date like the others")
-        notes = (
-            []
-            if order == "ymd"
-            else [f"dates have the {'day' if order == 'dmy' else 'month'} first"]
-        )
+        first = {"dmy": "day", "mdy": "month"}.get(order)
+        notes = [f"dates have the {first} first"] if first else []
         if any(re.search(r":\d\d.*[-+]\d\d(:?\d\d)?$", text) for text in self.plain):
             notes.append("times are converted to UTC")
         return Found(Column(self.name, "date", date_order=order), readings[order], notes, assumed)
@@ -234,7 +231,9 @@ class Cells:
             alike[fold(leader)].append(leader)
 
         def merged(word: str | None) -> str | None:
-            like = [] if word is None or word in exact else alike.get(fold(word), [])
+            if word is None or word in exact:
+                return word
+            like = alike.get(fold(word), [])
             # If case is all that the column's cells differ by, it means something.
             lone = len(like) == 1 if known else len(alike) > 1
             return like[0] if like and lone and spelling.differ_by_a_slip([word, *like]) else word

@@ -6,13 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bpxp.backend import to_numpy
-from bpxp.data.arrays import dense
+from bpxp.data.arrays import dense, some_rows
 from bpxp.fitted import frames
 from bpxp.fitted.model import FittedModel
 from bpxp.fitted.schema import Matrix
 from bpxp.jit import Engine
 from bpxp.network import Network
 from bpxp.nn.tasks import Classes, Values
+
+_MOST_TO_SET, _ROWS_TO_RANK_BY = 100, 1000  # columns, each of which costs a pass over the rows
 
 
 def in_order(y: Any, model: FittedModel) -> Any:
@@ -77,13 +79,18 @@ class ModelMethods:
     def rank_inputs(self, X: Any) -> dict[str, float]:
         """Each column's share of the influence on the answers for these rows, largest first.
 
-        A column's influence is its gradient times its departure from its mean, as a root mean
-        square. For a linear model that is its coefficient times its standard deviation.
+        A column's influence is how far the answers move when it is set to its mean, on up to 1,000
+        of the rows. Among over 100 columns, its gradient estimates that. For a linear model it is
+        the coefficient times the standard deviation.
         """
         model, x = self.describe(), self._matrix(X)
         if x.shape[0] < 2:
             raise ValueError("rank_inputs needs several rows, to see how much each column varies.")
-        sizes = model.relevance(x, self._engine)
+        if x.shape[1] > _MOST_TO_SET:
+            sizes = model.relevance(x, self._engine)
+        else:
+            some = dense(x[some_rows(x.shape[0], _ROWS_TO_RANK_BY)])
+            sizes = np.linalg.norm(model.importance(some, self._engine), axis=0)
         shares, names = sizes / (sizes.sum() or 1), model.schema.names
         return {names[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}
 

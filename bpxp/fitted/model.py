@@ -126,6 +126,21 @@ class FittedModel:
             results.append(outer[..., None] * by_output)
         return np.concatenate(results)
 
+    def importance(self, x: np.ndarray, engine: Engine | None = None) -> np.ndarray:
+        """Like `influence`, but from setting each column's inputs to their means.
+
+        That sees a step, which a gradient all but misses. It takes a pass for each column.
+        """
+        moved = np.zeros((x.shape[1], len(x), self.members[0].model.sizes[-1]))
+        for each in self.members:
+            z, owners = transforms.apply(each.inputs, x, np), transforms.sources(each.inputs)
+            bare = replace(each, inputs=(Picked(np.arange(len(owners))),))
+            usual = bare.blended(member.outputs, z, engine)
+            for column in np.unique(owners):
+                without = np.where(owners == column, z.mean(axis=0), z)
+                moved[column] += bare.blended(member.outputs, without, engine) - usual
+        return moved.std(axis=1).T
+
     def relevance(self, x: Matrix, engine: Engine | None = None) -> np.ndarray:
         """Each column's `influence` on all the outputs together.
 

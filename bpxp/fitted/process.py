@@ -10,8 +10,8 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
 
+from bpxp.backend.blas import inverse_root
 from bpxp.fitted.kernels import Term
 from bpxp.fitted.schema import pieces
 
@@ -26,9 +26,8 @@ class Inverse(NamedTuple):
     @classmethod
     def of(cls, covariance: np.ndarray) -> "Inverse":
         """It uses up the matrix."""
-        lower = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-        log_determinant = 2 * np.log(lower.diagonal()).sum()
-        root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+        root = inverse_root(covariance)
+        log_determinant = -2 * np.log(root.diagonal()).sum()
         return cls(root, log_determinant + np.log(np.square(root.sum(axis=1)).sum()))
 
     @property

@@ -9,13 +9,15 @@ _HEADER = 128  # bytes, ending in the version and the byte order
 _MATRIX, _COMPRESSED = 14, 15
 _DATA = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the types of numbers and text
 _COMPLEX = 0x800
-_CELL, _STRUCT, _OBJECT, _SPARSE = 1, 2, 3, 5
+_CELL, _STRUCT, _OBJECT, _SPARSE, _LAST_CLASS = 1, 2, 3, 5, 17
 # An array's elements, by its class: flags, size and name, and then its data.
 _ELEMENTS = {_SPARSE: 6, **dict.fromkeys((4, *range(6, 16)), 4)}
 
 
 def checked(data: bytes) -> io.BytesIO:
     """The file for `loadmat`, or a ValueError. Formats other than -v6 and -v7 are passed on."""
+    if data.startswith(b"MATLAB 7.3"):
+        raise NotImplementedError("it is in MATLAB's 7.3 format, and only -v7 or older is read")
     order = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}.get(data[_HEADER - 4 : _HEADER])
     try:
         if order:
@@ -51,8 +53,8 @@ def _check_arrays(data: memoryview, order: str) -> None:
 def _check_array(content: memoryview, order: str) -> None:
     parts = list(_elements(content, order))
     (flags,), kinds = struct.unpack_from(f"{order}I", parts[0][1]), [kind for kind, _ in parts]
-    if len(parts[0][1]) != 8:
-        raise ValueError("an array has no flags")
+    if len(parts[0][1]) != 8 or not 0 < flags & 0xFF <= _LAST_CLASS:
+        raise ValueError("an array is of no known class")
     if count := _ELEMENTS.get(flags & 0xFF):
         if len(parts) != count + bool(flags & _COMPLEX) or not _DATA.issuperset(kinds):
             raise ValueError("an array's parts do not fit its class")

@@ -172,3 +172,28 @@ def test_a_design_is_left_out_run_by_run_and_compared_with_a_quadratic(run):
     assert "The model is a quadratic surface" in said
     ours, linear, quadratic = map(float, said.partition("RMSE")[2].split()[:3])
     assert max(ours, quadratic) < 0.2 < 1 < linear
+
+
+def test_targets_that_are_blank_in_different_rows_are_each_learnt_and_tested(run):
+    rng = np.random.default_rng(0)
+    x = rng.random(48)
+    table = pd.DataFrame({"x": x, "a": 3 * x, "b": 9 - x}) + rng.normal(0, 0.01, (48, 3))
+    table.loc[::3, "a"] = table.loc[1::3, "b"] = np.nan
+    table.to_csv("t.csv", index=False)
+    said = run("train t.csv --target a,b", charts=True).out
+    assert "48 to learn from" in said
+    assert "nan" not in said
+    run("predict t-model t.csv --out p.csv")
+    found = pd.read_csv("p.csv")
+    assert abs(found.predicted_a - 3 * x).max() < 0.15
+    assert (found.high_b - found.low_b).between(0.01, 0.2).all()
+
+
+def test_predict_copies_unused_columns_as_written(run):
+    pd.DataFrame({"x": [1.5, 2.5, 4, 7, 9, 3], "y": [3, 5, 8, 14, 18, 6]}).to_csv(
+        "t.csv", index=False
+    )
+    pd.DataFrame({"x": [2, 3], "lot": ["50%", "01/02/2024"]}).to_csv("n.csv", index=False)
+    run("train t.csv")
+    run("predict t-model n.csv --out p.csv")
+    assert pd.read_csv("p.csv").lot.tolist() == ["50%", "01/02/2024"]

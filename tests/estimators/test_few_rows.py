@@ -158,9 +158,9 @@ def test_memory_grows_no_faster_than_the_outputs():
         model = MLPRegressor(hidden_layer_sizes=8, solver="adam", jit=False)
         model.partial_fit(x, x[:, :1] * np.ones(k))
         tracemalloc.start()
-        shares = model.rank_inputs(x)
+        sizes = model.describe().relevance(x)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     exact = np.linalg.norm(model.describe().influence(x), axis=0)
-    assert_allclose([shares[f"x{i}"] for i in range(5)], exact / exact.sum(), rtol=0.2)
+    assert_allclose(sizes, exact, rtol=0.25)
     assert peaks[1] < 5 * peaks[0]

@@ -154,6 +154,7 @@ def test_the_ranking_finds_what_matters(fitted, frame):
     ranking = fitted.rank_inputs(frame)
     assert list(ranking.values()) == sorted(ranking.values(), reverse=True)
     assert min(ranking["size"], ranking["colour"]) > 2 * max(ranking["noise"], ranking["sold"])
+    assert next(iter(ranking)) == "size"  # a step, where the gradient is nearly always 0
     assert sum(ranking.values()) == pytest.approx(1)
 
 
@@ -182,8 +183,8 @@ def test_other_spellings_of_the_same_rows(fitted, frame):
 def test_new_categories_and_blanks_are_answered_and_bad_cells_named(fitted, frame):
     rows = frame[:3]
     assert np.isfinite(answers(fitted, rows.assign(colour="pink", noise=None, day=pd.NaT))).all()
-    with pytest.raises(ValueError, match=r"'noise' held numbers.*'n/a'"):
-        fitted.predict(rows.assign(noise="n/a"))
+    with pytest.raises(ValueError, match="'low' in row 0 of column 'noise'"):
+        fitted.predict(rows.assign(noise="low"))
     with pytest.raises(ValueError, match="infinity in row 1 of column 'size'"):
         fitted.predict(rows.assign(size=[1, np.inf, 2]))
 
@@ -265,8 +266,8 @@ def test_a_large_sparse_matrix_is_never_dense_as_a_whole():
 
 
 def test_a_stray_word_among_numbers_is_named():
-    frame = pd.DataFrame({"dose": ["?", *map(str, X[1:, 0])]})
-    with pytest.raises(ValueError, match=r"'dose' holds numbers, and also \['\?'\]"):
+    frame = pd.DataFrame({"dose": ["low", *map(str, X[1:, 0].round())]})
+    with pytest.raises(ValueError, match="'low' in row 0 of column 'dose' is not a number"):
         MLPRegressor().fit(frame, Y)
 
 

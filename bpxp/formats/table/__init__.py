@@ -5,33 +5,29 @@ each column its type.
 """
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bpxp.fitted import Column, describe, frames
-from bpxp.fitted.spelling import TRUTH, fold
+from bpxp.fitted import frames
+from bpxp.formats.column_types import OTHERS, column_types, known_columns
+from bpxp.formats.table import bulk
 from bpxp.formats.table.asides import repeated_headers, statistics
-from bpxp.formats.table.columns import Known, convert_all
+from bpxp.formats.table.columns import convert_all, plain_types
 from bpxp.formats.table.layout import find_table
 from bpxp.formats.table.matfile import list_variables, read_mat
 from bpxp.formats.table.reading import Reading
-from bpxp.formats.table.sources import read_parquet, read_text, read_workbook
+from bpxp.formats.table.sources import load, read_parquet, read_text
+from bpxp.formats.table.workbooks import read_workbook
 
 __all__ = ["OTHERS", "column_types", "list_variables", "read_table", "source_rows"]
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-OTHERS = "*"  # in `types`, the key for every column that it does not name
-_TYPES: dict[str, dict[str, Any]] = {
-    "number": {},
-    "boolean": {"unit": TRUTH},
-    "date": {"kind": "date"},
-    "text": {"kind": "category"},
-}
 
 
 def read_table(
@@ -101,28 +97,41 @@ def read_table(
 
     reading = Reading(decimal, date_order, _names(blanks))
     attrs: dict[str, object] = {}
+    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
+
+    def from_grid(grid: pa.Table, reading: Reading) -> pa.Table:
+        return find_table(grid, header, first_row, footer, transpose, reading)
+
+    def from_text(data: bytes, reading: Reading) -> pa.Table:
+        return from_grid(read_text(data, encoding, separator, quotes, reading), reading)
+
+    def types_of(sample: pa.Table, reading: Reading) -> dict[str, pa.DataType]:
+        return plain_types(
+            sample, known_columns(sample.column_names, types or {}, declared), reading
+        )
+
     if suffix == ".mat":
         table, attrs["variables"] = read_mat(path, variables, transpose, reading)
     elif not is_grid:
         table = read_parquet(path, reading)
+    elif suffix in WORKBOOKS:
+        table = from_grid(read_workbook(path, sheet, reading), reading)
     else:
-        if suffix in WORKBOOKS:
-            grid = read_workbook(path, sheet, reading)
-        else:
-            grid = read_text(path, encoding, separator, quotes, reading)
-        table = find_table(grid, header, first_row, footer, transpose, reading)
+        large = path.stat().st_size >= bulk.LARGE and quotes is not False
+        quick = bulk.read_bulk(path, from_text, types_of, reading) if large else None
+        table, reading = quick or (from_text(load(path), reading), reading)
+    if is_grid:
         table = reading.without(table, repeated_headers(table, reading), "repeats of the header")
     if not table.num_rows:
         raise ValueError(f"{path.name} has no rows of data; save it again with its values.")
 
-    declared = dict.fromkeys(_names(text), "text") | dict.fromkeys(_names(numbers), "number")
-    known = _known(table.column_names, types or {}, declared)
+    known = known_columns(table.column_names, types or {}, declared)
     typed = convert_all(table, known, reading)
     if is_grid and footer != 0 and (found := statistics(table, typed, reading)):
         table = reading.without(table, found, "statistics of the rows above")
         typed = convert_all(table, known, reading)
 
-    columns, faults = [], {}
+    columns, faults = [], dict[str, str]()
     for column, _, notes, _, fault in typed:
         name, like = column.name, known.get(column.name)
         unit = column.unit or reading.units.get(name, "") * (column.kind == "number")
@@ -148,42 +157,6 @@ def source_rows(frame: pd.DataFrame) -> np.ndarray:
     """The file's row number for each row of a frame from `read_table`, or of a selection of it."""
     runs = (map(int, run.split("+")) for run in frame.attrs["rows"].split())
     return np.concatenate([np.arange(first, first + n) for first, n in runs])[frame.index]
-
-
-def column_types(source: Any) -> dict[str, dict[str, Any]]:
-    """What each column of a frame or of a fitted model is, ready for JSON and for ``types=``."""
-    if not isinstance(source, pd.DataFrame):
-        columns = list(describe(source).columns)
-    else:
-        columns, as_read = [], frames.as_read(source)[0]
-        for name, values in source.dropna(axis=1, how="all").items():
-            kind = {"b": "boolean", "M": "date", "O": "text"}.get(values.dtype.kind, "number")
-            column = as_read.get(name) or Column(name, **_TYPES[kind])
-            words = values.dropna().unique().tolist() if kind == "text" else ()
-            columns.append(replace(column, categories=tuple(words)))
-    return {c.name: asdict(c) | {"categories": list(map(str, c.categories))} for c in columns}
-
-
-def _known(names: list[str], types: Any, declared: dict[str, str]) -> dict[str, Known]:
-    """What each column is to be read as. `types` may name absent ones."""
-    types = types if isinstance(types, Mapping) else column_types(types)
-    folded, known = {fold(name): name for name in names}, dict[str, Known]()
-    for given, kind in [
-        *dict.fromkeys(names, types.get(OTHERS)).items(),
-        *types.items(),
-        *declared.items(),
-    ]:
-        if isinstance(kind, str) and kind not in _TYPES:
-            raise ValueError(f"{kind!r} is not a type; give number, boolean, date or text.")
-        if given in declared and fold(given) not in folded:
-            raise ValueError(f"There is no column {given!r}; choose among {names[:30]}.")
-        fields = _TYPES[kind] if isinstance(kind, str) else kind
-        if not (fields is None or isinstance(fields, Mapping)):  # a list of categories
-            fields = {"kind": "category", "categories": fields}
-        name = given if given in names else folded.get(fold(given), "")
-        if name == given or name not in types:  # an exact name wins over a looser match
-            known[name] = None if fields is None else Column(**{**fields, "name": name})
-    return known
 
 
 def _names(names: str | Iterable[str]) -> list[str]:

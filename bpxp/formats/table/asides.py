@@ -50,7 +50,8 @@ def repeated_headers(table: pa.Table, reading: Reading) -> list[int]:
     """Rows that hold most of the names, with a title above them and the units below."""
     found, names = set(), list(map(fold, table.column_names))
     for name in table.column_names[:_LABELLED]:
-        for i in pc.indices_nonzero(pc.equal(table[name], name)).to_pylist():
+        is_text = table[name].type == pa.string()
+        for i in pc.indices_nonzero(pc.equal(table[name], name)).to_pylist() if is_text else ():
             if sum(map(str.__eq__, _cells(table, i), names)) > max(len(names) / 2, 1):
                 title, *rest = _cells(table, max(i - 1, 0))
                 found |= {i - 1, i} if i and not (any(rest) or re.fullmatch(NUMBER, title)) else {i}
@@ -63,7 +64,7 @@ def repeated_headers(table: pa.Table, reading: Reading) -> list[int]:
 
 
 def _cells(table: pa.Table, i: int) -> list[str]:
-    return [fold(column[i].as_py() or "") for column in table]
+    return [fold(str(column[i])) if column[i].is_valid else "" for column in table]
 
 
 def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[int]:
@@ -74,9 +75,9 @@ def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[in
         cells = _cells(table, i)[:_LABELLED]
         words = [cell.rstrip(".:") for cell in cells if cell and not amount(cell)]
         label = next((word for word in words if re.fullmatch(_LABELS, word)), " ".join(words))
-        apart = i in odd or i - 1 in found or reading.rows[i] - reading.rows[i - 1] > 1
+        apart = i in odd or i - 1 in found
         above = np.delete(np.arange(i), found) if found else np.arange(i)
-        breaks = np.flatnonzero(np.diff(above) > 1) if found else []
+        breaks = np.flatnonzero(np.diff(above) > 1) if found else above[:0]
         spans = [above, above[breaks[-1] + 1 :]] if len(breaks) else [above]
         if any(_is_statistic(columns, i, rows, label, apart) for rows in spans if len(rows) > 1):
             found.append(i)
@@ -86,7 +87,7 @@ def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[in
     found = [i for i in found if labels[i] not in samples or (i >= n - _LAST and not labels[i])]
     for i, label in labels.items():
         lone = i not in found and list(labels.values()).count(label) == 1
-        in_block = i - 1 in found and i in odd and set(range(i, n)) <= odd
+        in_block = (i - 1 in found or i + 1 in found) and i >= n - _LAST and set(range(i, n)) <= odd
         if lone and (in_block or (i == n - 1 and re.fullmatch(f"{_SUM}|{_MEAN}", label))):
             raise ValueError(
                 f"{label!r} in {reading.axis} {reading.rows[i]} may be a summary, but not one that "
@@ -108,7 +109,7 @@ def _odd_rows(table: pa.Table, typed: list[Typed]) -> set[int]:
     """Those whose label is a statistic's, or is of another shape than the rest, or ends a run."""
     odd = set[int]()
     for column, each in zip(table.columns[:_LABELLED], typed, strict=False):
-        if each.values.dtype.kind == "i" or (len(table) > _LONG and each.values.dtype.kind != "O"):
+        if column.type != pa.string() or (len(table) > _LONG and each.values.dtype.kind != "O"):
             continue
         column = column.fill_null("")
         short = pc.unique(column.filter(pc.match_substring_regex(column, r"^\D*$")))
@@ -158,7 +159,9 @@ def _odds(
             yield 0  # in a doubling series, too, each value is about the sum of those before it
         elif not values.min() <= value <= values.max():
             yield max(np.ptp(values), abs(value - values.mean())) / step
-        elif (levels := len(np.unique(values))) <= _FEW_LEVELS and len(values) > levels:
+        elif 2 * value == values.min() + values.max() and len(np.unique(values)) <= _FEW_LEVELS:
             yield float(apart)
+        elif value in values:
+            yield len(values) / np.count_nonzero(values == value)
         else:
-            yield max(1, levels / 2 if value in values else np.ptp(values) / step / 2)
+            yield max(1, np.ptp(values) / step / 2)

@@ -62,16 +62,35 @@ def convert_all(table: pa.Table, known: Mapping[str, Known], reading: Reading) -
     return typed
 
 
+def plain_types(sample: pa.Table, known: Mapping[str, Known], reading: Reading) -> dict[str, Any]:
+    """The type to which Arrow can cast each column, or else string."""
+    types, mark = {}, reading.likely_decimal
+    for name, cells in zip(sample.column_names, sample.columns, strict=True):
+        like = known.get(name)
+        typed = (
+            _by_cast(name, cells, like, mark, reading)
+            if not like or like.decimal in ("", mark)
+            else None
+        )
+        dtype = typed.values.dtype if typed else np.dtype(str)
+        zoned = dtype.kind == "M" and _any(pc.ends_with(cells, "Z"))
+        types[name] = pa.timestamp("us", "UTC") if zoned else pa.from_numpy_dtype(dtype)
+    return types
+
+
 def _convert(name: str, cells: pa.ChunkedArray, known: Known, reading: Reading) -> Typed:
     if pa.types.is_dictionary(cells.type):  # a file's declared categories are believed
         known = known or Column(name, "category")
     kind, mark = known and known.kind, (known and known.decimal) or reading.likely_decimal
     mark, stored = reading.decimal or mark, cells.type
     if pa.types.is_timestamp(stored) and kind in (None, "date"):
-        return Typed(Column(name, "date"), np.array(cells.cast(TIME, safe=False).to_numpy()))
+        return Typed(
+            Column(name, "date"), np.require(cells.cast(TIME, safe=False), requirements="W")
+        )
     exact = pa.types.is_floating(stored) or (pa.types.is_integer(stored) and not cells.null_count)
     if exact and kind in (None, "number"):
-        return Typed(Column(name), _tidy(name, cells.to_numpy(), known, reading))
+        column = Column(name, decimal=(reading.separator and mark) or "")
+        return Typed(column, _tidy(name, cells.to_numpy(), known, reading))
     if pa.types.is_duration(stored):
         return Typed(Column(name, unit="days"), cells.to_numpy() / np.timedelta64(1, "D"))
     if stored != pa.string():
@@ -150,9 +169,14 @@ def _without(cells: pa.ChunkedArray, blanks: list[str]) -> pa.ChunkedArray:
 def _by_cells(
     name: str, cells: pa.ChunkedArray, known: Known, mark: str | None, reading: Reading
 ) -> Typed:
-    if not known and len(pc.unique(cells[:_MANY_LABELS])) == _MANY_LABELS:
-        values = pc.match_substring_regex(cells, r"^\PL*\d|\d[-/ ]*\d{4}$")
-        if pc.mean(values).as_py() < 0.25 and pc.count_distinct(cells[-1000:]).as_py() == 1000:
+    conventions = Conventions(reading.decimal, reading.date_order, reading.blanks, mark)
+    if (
+        not known
+        and len(cells) > _MANY_LABELS
+        and len(pc.unique(cells[:_MANY_LABELS])) == _MANY_LABELS
+    ):
+        some = cells.take(np.arange(0, len(cells), len(cells) // 200)).fill_null("").to_pylist()
+        if Cells(name, some, np.ones(len(some), int), conventions).kind == "category":
             words = _without(pc.utf8_trim_whitespace(cells), USUAL_BLANKS + reading.blanks)
             return Typed(Column(name, "category"), words.to_pandas())
     encoded = cells.fill_null("").combine_chunks().dictionary_encode()
@@ -165,7 +189,6 @@ def _by_cells(
             cure += f", or text={name!r} if the column holds categories"
         return f"{text!r} in {reading.axis} {row}, column {name!r}, {problem}; {cure}."
 
-    conventions = Conventions(reading.decimal, reading.date_order, reading.blanks, mark)
     try:
         found = Cells(name, texts, np.bincount(codes), conventions).read(known)
     except MisfitError as error:
@@ -205,7 +228,7 @@ def _tidy(name: str, values: np.ndarray, known: Known, reading: Reading) -> np.n
     if suspect and values[values > least].min() > least / 10:
         remedy = f"give blanks='{least:g}' if so, or else numbers={name!r}"
         raise refusal(least, f"may mean no value; {remedy}")
-    whole = max(-float(least), most) < (2**53 if values.dtype.kind == "f" else 2**63)
+    whole = max(-least, most) < 2**53 if values.dtype.kind == "f" else most < 2**63
     if whole and values.dtype.kind == "f":
         whole = all((part == np.rint(part)).all() for part in (values[:99], values))
     return np.require(values, np.int64 if whole else np.float64, "W")

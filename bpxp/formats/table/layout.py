@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -54,9 +55,9 @@ def find_table(
         while numeric.any() and set(kinds[start]) - {EMPTY} == {WORD}:
             start += 1
     else:
-        last = min(start + _MOST_BELOW_NAMES, len(cells) - 1)
-        while start < last and _is_units(cells[start], kinds[start], numeric):
-            start += 1
+        below_names = range(start, min(start + _MOST_BELOW_NAMES, len(cells) - 1))
+        for i in takewhile(lambda i: VALUE not in kinds[i, numeric], below_names):
+            start = i + 1 if _is_units(cells[i], kinds[i], numeric) else start
     if footer is None:
         footer = _count_footer(grid[start:], rows[start:], numeric, reading)
     stop = max(len(grid) - footer, start)
@@ -195,7 +196,7 @@ def _is_units(cells: np.ndarray, kinds: np.ndarray, numeric: np.ndarray) -> bool
     if set(cells) <= {"", "-", "--", "–", "—"}:  # no column has a unit
         return True
     words = cells[numeric & (kinds == WORD)]
-    return VALUE not in kinds[numeric] and (len(words) > 1 or any(map(IS_UNIT.fullmatch, words)))
+    return len(words) > 1 or any(map(IS_UNIT.fullmatch, words))
 
 
 def _count_footer(grid: pa.Table, rows: np.ndarray, numeric: np.ndarray, reading: Reading) -> int:

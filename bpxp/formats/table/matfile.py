@@ -1,7 +1,6 @@
 """The variables of a MATLAB .mat file, side by side as one table."""
 
 import os
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import scipy.sparse
 from bpxp.formats.table.reading import Reading, clean_names, damaged
 from bpxp.matlab.elements import checked
 
+_MOST_SPARSE, _MOST_COLUMNS = 1e8, 50_000  # cells, zeros included; and for any one variable
 USUAL_PAIRS = ["p t", "x t", "x y", "input output", "inputs outputs", "inputs targets"]
 
 
@@ -49,6 +49,8 @@ def read_mat(
     for name, array in arrays.items():
         across = array.shape[1] == n and (transpose or array.shape[0] != n)
         features = array if across else array.T
+        if len(features) > _MOST_COLUMNS:
+            raise ValueError(f"{name} would make {len(features):,} columns; set transpose=.")
         columns += [pa.array(feature) for feature in features]
         stems += [
             (name, f"{name}{j + 1}" if len(features) > 1 else name) for j in range(len(features))
@@ -65,13 +67,8 @@ def read_mat(
 
 
 def _load(read: Callable[..., Any], path: Path, **options: Any) -> Any:
-    try:
-        with damaged(
-            path, ValueError, TypeError, IndexError, zlib.error, scipy.io.matlab.MatReadError
-        ):
-            return read(checked(path.read_bytes()), **options)
-    except NotImplementedError:
-        raise ValueError(f"{path.name} is in MATLAB's 7.3 format; save it with -v7.") from None
+    with damaged(path, Exception):  # which SciPy shows as almost any kind
+        return read(checked(path.read_bytes()), **options)
 
 
 def _usual_variables(shapes: dict[str, tuple[int, ...]]) -> list[str]:
@@ -84,10 +81,12 @@ def _usual_variables(shapes: dict[str, tuple[int, ...]]) -> list[str]:
     return arrays if len(arrays) == 1 else []
 
 
-def _matrix(name: str, value: Any) -> np.ndarray:
-    if is_sparse := scipy.sparse.issparse(value):
-        value.tocsc().check_format()  # making it dense checks no index
-    array = value.toarray() if is_sparse else value
+def _matrix(name: str, array: Any) -> np.ndarray:
+    if scipy.sparse.issparse(array):
+        if np.prod(array.shape, dtype=float) > _MOST_SPARSE:
+            raise ValueError(f"{name} is too large for a table; give it to an estimator as it is.")
+        array.tocsc().check_format()  # making it dense checks no index
+        array = array.toarray()
     if array.dtype.kind == "U":  # a char matrix: one string for each row
         return array[:, None]
     if array.dtype == object and all(np.size(cell) <= 1 for cell in array.flat):  # a cell array

@@ -20,6 +20,7 @@ class Reading:
     decimal: str | None
     date_order: str | None
     blanks: list[str]
+    encoding: str = "utf-8"
     separator: str | None = None  # None for a source that is not text
     likely_decimal: str | None = "."  # None when the file gives no clue
     rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # each row's number in the file

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 from pandas.testing import assert_frame_equal
 
-from bpxp.formats.table import read_table, source_rows
+from bpxp.formats.table import column_types, read_table, source_rows
 
 HEADER = ["sample,load,y", ",kN,mm"]
 ROWS = [f"S{i},{i + 10.5},{i % 5 + 20}" for i in range(12)]
@@ -108,3 +108,43 @@ def test_a_merged_cell_stands_in_each_of_its_rows(tmp_path):
     book.active.merge_cells("A2:A3")
     book.save(tmp_path / "merged.xlsx")
     assert list(read_table(tmp_path / "merged.xlsx")["heat"].fillna(0)) == [20, 20, 30, 0]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        ["Keskiarvo,16,21.75", "Hajonta,3.606,1.485"],
+        [",,21.75"],
+        ["", "Lowest,10.5,20", "Highest,21.5,24", "Max-Min,11,4"],
+    ],
+)
+def test_statistics_are_known_by_their_values(read, end):
+    assert len(read([HEADER[0], *ROWS, *end])) == 12
+
+
+def test_a_label_alone_leaves_no_row_out(read):
+    assert len(read([HEADER[0], *ROWS, "Min,15,22", "Max,13,21"])) == 14
+    with pytest.raises(ValueError, match=r"'total' in row 14.*footer=1.*footer=0"):
+        read([HEADER[0], *ROWS, "Total,15,22"])
+
+
+@pytest.mark.parametrize("response", ["", "150"])
+def test_a_designs_centre_point_is_not_a_mean(read, response):
+    corners = [(a, b, c) for a in (100, 200) for b in (0.25, 0.75) for c in (10, 90)]
+    lines = [f"{a},{b},{c},{a + 4 * b - 2}" for a, b, c in corners]
+    assert len(read(["a,b,c,y", *lines, f"150,0.5,50,{response}"])) == 9
+
+
+@pytest.mark.parametrize("marks", [['"', '"'], ['"big', '"small']])
+def test_stray_quotes_swallow_no_rows(read, marks):
+    lines = ["part,n", "steel,0", f"{marks[0]},1", f"{marks[1]},2", "tin,3"]
+    with pytest.raises(ValueError, match=r"Row 3 opens a quote.*quotes=False"):
+        read(lines)
+    assert list(read(lines, quotes=False, text="part")["n"]) == [0, 1, 2, 3]
+
+
+def test_a_header_of_three_rows_and_its_units(read):
+    frame = read(["sample,peak,y", "no,load,", ",(kN),(mm)", *ROWS])
+    assert (list(frame), len(frame)) == (["sample no", "peak load", "y"], 12)
+    with pytest.raises(ValueError, match="'peak load' is in N, but training's was in kN"):
+        read(["sample no,peak load,y", ",N,mm", *ROWS], types=column_types(frame))

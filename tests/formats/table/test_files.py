@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import openpyxl
 import pandas as pd
+import psutil
 import pytest
 import scipy.io
 from pandas.testing import assert_frame_equal
@@ -129,3 +130,37 @@ def test_public_tables_equal_pandas(data_dir, name):
     path = data_dir / "tables" / f"{name}.csv.gz"
     expected = pd.read_csv(path, na_values="?")
     assert_frame_equal(read_table(path), expected, check_dtype=False, rtol=1e-14, atol=0)
+
+
+def test_a_far_cell_is_refused_before_it_takes_gigabytes(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["x", "y"])
+    book.active["AZ1048576"] = "oops"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match="reaches to AZ1048576"):
+        read_table(tmp_path / "t.xlsx")
+
+
+def test_no_changed_tag_in_a_mat_file_crashes_the_process(tmp_path):
+    scipy.io.savemat(path := tmp_path / "t.mat", {"P": np.ones((2, 3)), "T": np.ones((1, 3))})
+    data, refused = path.read_bytes(), 0
+    for place in range(128, 184):
+        for value in 0, 8, 14, 247:
+            path.write_bytes(data[:place] + bytes([value]) + data[place + 1 :])
+            try:
+                assert len(read_table(path)) in (3, 6)
+            except ValueError:
+                refused += 1
+    assert refused > 80
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_a_refused_file_is_not_left_open(tmp_path, name):
+    frame = pd.DataFrame({"x": [*range(300_000 if name == "t.csv" else 9), "low", 1], "y": 1.5})
+    (frame.to_csv if name == "t.csv" else frame.to_excel)(tmp_path / name, index=False)
+    with pytest.raises(ValueError, match="'low'") as held:
+        read_table(tmp_path / name)
+    process = psutil.Process()
+    mapped = process.memory_maps() if hasattr(process, "memory_maps") else []
+    assert held.tb
+    assert str(tmp_path / name) not in [each.path for each in [*process.open_files(), *mapped]]
