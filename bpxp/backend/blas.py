@@ -70,7 +70,7 @@ one_blas_thread = _OneBlasThread()
 
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The lower triangle R with R'R = the inverse of a positive definite matrix, which it uses up."""
+    """The lower triangle R for which R'R is the matrix's inverse. It uses up the matrix."""
     linalg = import_module("scipy.linalg")
     lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
     return linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]

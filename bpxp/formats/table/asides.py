@@ -42,7 +42,7 @@ _STATISTICS: list[tuple[str, Callable[[np.ndarray], Any]]] = [
 _LABELS = "|".join(label for label, _ in _STATISTICS)
 _LABELLED = 3  # how many of the first columns may hold a row's label
 _LAST, _MOST_SUSPECTS, _LONG = 12, 3000, 50_000  # rows; a long table's last two are enough
-_ODDS_IF_APART, _ODDS = 50, 1e5  # against a coincidence, for a row that is set apart and for any
+_ODDS_IF_APART, _ODDS = 30, 1e5  # against a coincidence, for a row that is set apart and for any
 _FEW_LEVELS = 5  # of a designed factor, whose centre point is the mean by design
 
 
