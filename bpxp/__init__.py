@@ -47,6 +47,13 @@ _LAZY = {
     "load": "bpxp.formats.model_file",
     "save": "bpxp.formats.model_file",
     "export": "bpxp.formats.export",
+    "equation": "bpxp.formats.export.plain_text",
+    "optimize": "bpxp.explore.optimum",
+    "Optimum": "bpxp.explore.optimum",
+    "suggest": "bpxp.explore.experiments",
+    "sensitivity": "bpxp.explore.explaining",
+    "metrics": "bpxp.explore.scores",
+    "compress": "bpxp.explore.compression",
     "read_table": "bpxp.formats.table",
 }
 _SUBMODULES = ("matlab", "plot")

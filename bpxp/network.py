@@ -22,7 +22,7 @@ from bpxp.nn.losses import Loss
 from bpxp.nn.tasks import Classes, task_of
 from bpxp.optim.stochastic import Adam, Stochastic
 from bpxp.training import prediction, settings
-from bpxp.training.by_hand import HandStep
+from bpxp.training.by_hand import HandStep, LayerValues
 from bpxp.training.gauss_newton import SecondOrder
 from bpxp.training.history import History, Stop
 from bpxp.training.learner import Learner
@@ -343,6 +343,10 @@ class Network:
             return self._decide(y)
         return self._over_rows(prediction.outputs, x, combine, self._decide)
 
+    def __call__(self, x: Any) -> Array:
+        """The same as `outputs`, so that ``shap.Explainer`` and the like take the network."""
+        return self.outputs(x)
+
     def input_gradients(self, x: Any, combine: Combine = "mean") -> Array:
         """The derivative of each output by each input, (rows, outputs, inputs)."""
         return self._over_rows(prediction.input_gradients, x, combine, lambda y: y)
@@ -396,6 +400,11 @@ class Network:
         """What `backward` found, laid out like `weights`. `update` obeys edits made in place."""
         with self.backend.active():
             return tuple(self._layers(self._hand.gradient()))
+
+    @property
+    def layers(self) -> list[LayerValues]:
+        """Each layer's `sums` and `activations` after `forward`, and `deltas` after `backward`."""
+        return self._hand.layers()
 
     def update(self, optimizer: Stochastic, l2: float = 0.0) -> None:
         """Take one step of SGD or Adam along the `gradients`."""

@@ -12,6 +12,7 @@ import bpxp
 LEVELS = [
     ["__main__", "cli", "report", "plot"],
     ["formats"],
+    ["explore"],
     ["estimators", "matlab"],
     ["evaluation"],
     ["fitted"],

@@ -9,7 +9,9 @@ from importlib.util import find_spec
 
 from bpxp.cli.console import explain, say
 
-_APP_EXTRA = "typer pandas pyarrow python_calamine charset_normalizer jinja2 matplotlib"
+_APP_EXTRA = (
+    "typer pandas pyarrow python_calamine openpyxl chardetng_py webencodings jinja2 matplotlib"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int | str | None:

@@ -30,17 +30,44 @@ READING = {
 }
 
 
-def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's `**reading` into an option for each keyword of `read_table`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    for name, (kind, text) in READING.items():
-        metavar = "NAME" if kind == list[str] else None
-        option = Option(help=text, metavar=metavar, rich_help_panel="Reading the file")
-        hint = Annotated[kind | None, option]  # type: ignore
-        command.__annotations__[name] = hint
-        own.append(inspect.Parameter(name, _.KEYWORD_ONLY, default=None, annotation=hint))
-    command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    return command
+ASKING = {
+    "maximize": (list[str], "An output to make large; for classes, a class."),
+    "minimize": (list[str], "An output to make small."),
+    "target": (list[str], "OUTPUT=VALUE, to come near to."),
+    "limit": (list[str], "OUTPUT=LOW..HIGH; either end may be left out."),
+    "bounds": (list[str], "INPUT=LOW..HIGH, or INPUT=A,B,C for a choice."),
+    "fix": (list[str], "INPUT=VALUE."),
+    "whole": (list[str], "Inputs that take whole numbers."),
+    "constraint": (
+        list[str],
+        'Such as "a + b + c = 1"; or none, to drop those of the training rows.',
+    ),
+}
+Command = Callable[..., None]
+
+
+def _with_options(
+    options: dict[str, Any], panel: str, metavar: str
+) -> Callable[[Command], Command]:
+    """Turn a command's last parameter, its `**keywords`, into these options."""
+
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        for name, (kind, text) in options.items():
+            option = Option(
+                help=text, metavar=metavar if kind == list[str] else None, rich_help_panel=panel
+            )
+            hint = Annotated[kind | None, option]  # type: ignore
+            command.__annotations__[name] = hint
+            own.append(inspect.Parameter(name, _.KEYWORD_ONLY, default=None, annotation=hint))
+        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+reads_a_table = _with_options(READING, "Reading the file", "NAME")
+asks_a_question = _with_options(ASKING, "The question", "TEXT")
 
 
 def _columns(text: str, panel: str | None = "What to learn") -> Any:
@@ -56,6 +83,7 @@ Table = Annotated[Path, Argument(help="CSV or other text, a workbook, Parquet or
 Targets = Annotated[Path | None, Argument(help="The targets, if they have a file of their own.")]
 Model = Annotated[Path, Argument(help="A model file or its folder, or a net saved by MATLAB.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Csv = Annotated[Path | None, Option(help="A CSV file to write as well.")]
 Backend = Annotated[str | None, Option(help="numpy, cupy, cupy:1 or torch.")]
 Jit = Annotated[bool | None, Option(help="--no-jit uses plain array calls, and compiles nothing.")]
 
@@ -150,29 +178,66 @@ def predict(
     """Add predictions to a table, with intervals or probabilities."""
     from bpxp.cli import files, models, prediction
 
-    if out and out.suffix.lower() != ".csv":
-        raise ValueError(f"The predictions are a CSV file, so end {out.name} with .csv.")
-    files.check_free([out] if out else [], overwrite, [file, target_file])
+    files.check_csv(out, overwrite, [file, target_file])
     saved = models.load(model, backend, jit)
     prediction.predict(saved, file, target_file, inputs, target, coverage, reading, out)
 
 
 @app.command()
+@asks_a_question
+def optimize(model: Model, out: Csv = None, overwrite: Overwrite = False, **asked: Any) -> None:
+    """Find the settings at which a model's answers are best."""
+    from bpxp.cli import exploring, files, models
+
+    files.check_csv(out, overwrite, [model])
+    exploring.optimize(models.load(model), asked, out)
+
+
+@app.command()
+@asks_a_question
+def suggest(
+    model: Annotated[Path | None, Argument(help="A model; with none, a first design.")] = None,
+    runs: Annotated[int, Option(help="How many to suggest.", min=1)] = 3,
+    seed: Annotated[int, Option(help="Another gives other runs.", min=0)] = 0,
+    out: Csv = None,
+    overwrite: Overwrite = False,
+    **asked: Any,
+) -> None:
+    """Choose the next experiments: towards a goal, or where the model knows least."""
+    from bpxp.cli import exploring, files, models
+
+    files.check_csv(out, overwrite, [model])
+    exploring.suggest(models.load(model) if model else None, runs, asked, out, seed)
+
+
+@app.command()
 def export(
     model: Model,
-    out: Annotated[Path, Argument(help="A file ending in .onnx, .c, .py, .m, .xlsx or .tex.")],
+    out: Annotated[
+        Path, Argument(help="A file ending in .onnx, .c, .py, .m, .xlsx, .tex or .txt.")
+    ],
     overwrite: Overwrite = False,
     dtype: Annotated[str | None, Option(help="float32 or float64, for .onnx and .c.")] = None,
+    max_weights: Annotated[
+        int | None, Option(help="Export a small network that imitates it.", min=2)
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="Rows to imitate it on; by default, training's.")
+    ] = None,
 ) -> None:
     """Write a model as ONNX, source code, a spreadsheet or equations."""
-    from bpxp.cli import files, models
+    from bpxp.cli import exploring, files, models
 
-    files.check_free([out], overwrite, [model])
+    files.check_free([out], overwrite, [model, data])
     saved = models.load(model)
+    if data and not max_weights:
+        raise ValueError("--data is for --max-weights; give both, or neither.")
+    if max_weights and saved.model.n_weights > max_weights:
+        saved = exploring.compressed(saved, model, data, max_weights)
     if saved.kind == "Network" and out.suffix.lower() in (".onnx", ".c"):  # in its own precision
         dtype = dtype or saved.model.members[0].weights.dtype.name
-    bpxp.export(saved.model, out, dtype=dtype)
-    say(f"Wrote {out}")
+    written = bpxp.export(saved.model, out, dtype=dtype)
+    say(f"Wrote {written}".replace("bpxp.compress", "--max-weights"))
 
 
 @app.command()

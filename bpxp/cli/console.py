@@ -9,10 +9,15 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-_RENAMED = {"max_iter": "epochs", "hidden_layer_sizes": "layers", "n_networks": "networks"}
+_RENAMED = {
+    "max_iter": "epochs",
+    "hidden_layer_sizes": "layers",
+    "n_networks": "networks",
+    "max_weights": "max-weights",
+}
 _KEYWORDS = (
     "encoding|separator|quotes|decimal|sheet|variables|header|first_row|footer|transpose|date_order|"
-    "blanks|text|numbers|backend|solver|dtype|jit"
+    "blanks|text|numbers|maximize|minimize|target|bounds|backend|solver|dtype|jit"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 # Quoted text is the user's own, and is matched only so that it is passed over.

@@ -127,6 +127,12 @@ def check_free(paths: Iterable[Path], overwrite: bool, sources: Iterable[Path | 
             raise ValueError(f"{path} already exists; write somewhere else, or give --overwrite.")
 
 
+def check_csv(out: Path | None, overwrite: bool, sources: Iterable[Path | None]) -> None:
+    if out and out.suffix.lower() != ".csv":
+        raise ValueError(f"The result is a CSV file, so end {out.name} with .csv.")
+    check_free([out] if out else [], overwrite, sources)
+
+
 def as_csv(frame: pd.DataFrame) -> bytes:
     """UTF-8 behind a byte-order mark, which Excel needs, and no text that it would run."""
     names = _inert(pa.array(list(frame))).to_pylist()

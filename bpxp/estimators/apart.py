@@ -1,4 +1,4 @@
-"""Several targets, some blank in some rows: those known in the same rows are fitted together."""
+"""Several targets fitted apart, as they must be if some are blank, and joined into one model."""
 
 from dataclasses import replace
 from typing import NamedTuple

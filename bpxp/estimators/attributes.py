@@ -14,7 +14,7 @@ from bpxp.estimators import coefs
 from bpxp.estimators.group import Group
 from bpxp.fitted import Column, FittedModel
 from bpxp.fitted.methods import ModelMethods
-from bpxp.fitted.transforms import Indicators, LookedUp, SoftClipped
+from bpxp.fitted.transforms import Indicators, Logged, LookedUp, Rescaled, SoftClipped
 from bpxp.network import Network
 from bpxp.training.history import History, Stop
 
@@ -81,6 +81,12 @@ class FittedAttributes(ModelMethods):
             for i in range(group.network.n_networks):
                 members.append(member := copy(self))
                 member._adopt([replace(group.subset([i]), share=1.0)])
+                if group.choices.get("corrects"):  # it adds to the rest, which have the offset
+                    scaling = self.model_.scaling
+                    bare = Rescaled(
+                        scaling.columns, 0 * scaling.tables["scale"], scaling.tables["scale"]
+                    )
+                    member.model_ = replace(member.model_, scaling=bare)
         return members
 
     @property
@@ -189,4 +195,6 @@ def _inputs(group: Group) -> str:
     clipped = [len(each.columns) for each in group.inputs if isinstance(each, SoftClipped)]
     if len(clipped) > 1:
         return f"clipped, with {clipped[1]} soft steps"
+    if any(isinstance(each, Logged) for each in group.inputs):
+        return "logged"
     return "clipped" if clipped else "standardised"

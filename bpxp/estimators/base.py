@@ -230,6 +230,14 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
                 stacklevel=4,
             )
 
+    def holding(self, model: FittedModel, groups: list[Group]) -> Self:
+        self.model_, self.n_features_in_ = model, len(model.columns)
+        if model.schema.named:
+            self.feature_names_in_ = np.array(model.schema.names, object)
+        self.n_iter_, self.t_, self.sparse_, self.tally_ = len(groups[0].history), 0, False, None
+        self._adopt(groups)
+        return self
+
     def _is_stochastic(self) -> bool:
         if self.solver not in ("auto", *STOCHASTIC):
             raise AttributeError(f"partial_fit needs solver 'adam' or 'sgd', not {self.solver!r}.")
@@ -343,7 +351,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
     def _fitted_apart(
         self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
     ) -> Self | None:
-        """Like `_fitted`, if some of several targets are blank; else None."""
+        """Like `_fitted`, if several targets are better fitted apart; else None."""
         return None
 
     def _mistyped(self, x: Matrix, y: Any, kept: np.ndarray) -> np.ndarray:

@@ -82,9 +82,10 @@ def _most(process: Process) -> np.ndarray:
     usual = np.square(steps).sum(axis=0) / np.maximum(steps.sum(axis=0), 1e-300)
     each = [np.full(term.logs.shape, _LOG_BOUNDS[1], float) for term in process.terms]
     levels = (steps > 0).sum(axis=0) + 1
+    is_indicator = np.isin(process.z, (0, 1)).all(axis=0)
     for term, most in zip(process.terms, each, strict=True):
         if term.has_widths:
-            few = (levels > 2) & (levels <= _FEW_LEVELS)
+            few = (levels > 1) & (levels <= _FEW_LEVELS) & ~is_indicator
             most[-1, few] = np.minimum(np.log(_NARROWEST / usual[few] ** 2), _LOG_BOUNDS[1])
     return np.vstack(each)
 

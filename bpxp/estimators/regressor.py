@@ -15,7 +15,7 @@ from bpxp.estimators import apart, samples
 from bpxp.estimators.base import BaseMLP, Stage
 from bpxp.estimators.candidates import Problem
 from bpxp.estimators.selection import Unseen
-from bpxp.estimators.settings import SOLVERS
+from bpxp.estimators.settings import SOLVERS, read_settings
 from bpxp.evaluation.calibration import calibrated
 from bpxp.evaluation.rows import Rows
 from bpxp.evaluation.slips import mistyped
@@ -29,6 +29,8 @@ from bpxp.nn.losses import LOSSES, Absolute, Huber, Loss, Poisson, Quantile, Squ
 from bpxp.nn.tasks import Counts, Values
 
 _MOST_NAMED = 10  # rows, in a warning
+# From few runs, each target gets a model of its own: one may be a power law, and the next a plane.
+_MOST_ROWS_APART, _MOST_TARGETS_APART = 150, 8
 _SKEWED = 1.0  # the skewness from which a target that is never negative is taken to be bound by 0
 _ROUNDING = 1e-12  # of the targets' scale, that scaling and unscaling may move a 0 by
 _LOSSES = {
@@ -122,10 +124,16 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
     ) -> Self | None:
         values = samples.blanks_for_masked(y)
-        if values.ndim != 2 or values.shape[-1] < 2 or values.dtype.kind not in "fO":
+        if (
+            values.shape[1:] in ((), (0,), (1,))
+            or values.ndim > 2
+            or values.dtype.kind not in "fiO"
+        ):
             return None
         values = cells_of(values.ravel()).astype(float).reshape(values.shape)
-        if not np.isnan(values).any():
+        few = 0 < len(values) <= _MOST_ROWS_APART and values.shape[-1] <= _MOST_TARGETS_APART
+        singly = few and self.cv is None and validation[0] is None and self._is_left_open()
+        if not (singly or np.isnan(values).any()):
             return None
         names = frames.names(y) or [f"y{i}" for i in range(values.shape[-1])]
         if empty := [name for name, v in zip(names, values.T, strict=True) if np.isnan(v).all()]:
@@ -134,7 +142,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(
                 "With blank targets, leave out warm_start and X_val; or drop those rows."
             )
-        whole, sets, parts = self._unfitted(), apart.alike(values), []
+        whole, sets, parts = (
+            self._unfitted(),
+            list(np.arange(len(names))[:, None]) if singly else apart.alike(values),
+            [],
+        )
         table = whole._table(X, reset=True)
         samples.targets(values, table.shape)
         schema, weight = (
@@ -144,7 +156,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         for outputs in sets:
             one, known = self._unfitted(), ~np.isnan(values[:, outputs[0]])
             one.time_limit = self.time_limit and self.time_limit / len(sets)
-            targets = np.nan_to_num(values[:, outputs])
+            targets = np.where(known[:, None], values[:, outputs], 0)
             one = one._fitted(X, targets, weight * known, groups, validation, schema)
             model = replace(one.model_, outputs=tuple(names[i] for i in outputs))
             parts.append(apart.Part(outputs, model, one.groups_))
@@ -157,6 +169,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             None,
         )
         return whole
+
+    def _is_left_open(self) -> bool:
+        squared = type(self._named_loss()) is Squared
+        return squared and read_settings(self, self._solvers())[0].leave_the_model_open
 
     def _named_loss(self) -> Loss:
         if isinstance(self.loss, int | tuple | list):

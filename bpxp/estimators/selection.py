@@ -241,7 +241,8 @@ class Contest:
         if lead.surface is None or lead.variances is None:
             return Outcome(groups, unseen)
         typical = np.median(lead.variances[held], axis=0)
-        return Outcome(groups, unseen, lead.surface.posterior(typical), lead.variances)
+        posterior = lead.surface.posterior(typical, self.build.summary.matrix)
+        return Outcome(groups, unseen, posterior, lead.variances)
 
     def _finished(self, entry: Entry) -> Group:
         group = entry.group

@@ -33,6 +33,7 @@ _MOST_FOR_PRODUCTS, _MOST_FOR_BUMPS, _MOST_FOR_GAUSSIANS = 32, 32, 512  # inputs
 # In the log of the evidence. Logs must earn their place, since few rows can favour them by luck.
 # And a surface that is so near the best could win on other rows, so the test lets it try.
 _ODDS_AGAINST_LOGS, _NEAR = 5.0, 8.0
+_MOST_SWING = 1.5  # times the targets' range
 _ODDS_A_PRIOR = 0.7  # what tuning a prior for each column gains when they are in truth alike
 
 
@@ -137,6 +138,17 @@ class Surface:
         return [(own.process, t[:, b]) for b, own in zip(self.blocks, self.tuned, strict=True)]
 
     @cached_property
+    def swings(self) -> bool:
+        """Whether Kriging strays far from its targets between two rows, as through a wild one."""
+        for process, t in self.solved if self.kind.name == "kriging" else ():
+            halfway = np.vstack(
+                [(process.z + np.roll(process.z, k, axis=0)) / 2 for k in (1, 2, 3)]
+            )
+            if (np.ptp(process.mean(t, halfway), axis=0) > _MOST_SWING * np.ptp(t, axis=0)).any():
+                return True
+        return False
+
+    @cached_property
     def smearing(self) -> np.ndarray:
         """What to add to a fitted log, so that its exponential is the mean (Duan 1983)."""
         assert self.logs is not None
@@ -163,11 +175,12 @@ class Surface:
             outputs = (real - logs.scaling.offset) / logs.scaling.scale
         return outputs, np.column_stack(variances)
 
-    def posterior(self, typical: np.ndarray) -> Posterior:
+    def posterior(self, typical: np.ndarray, x: np.ndarray) -> Posterior:
         owners = np.repeat(np.arange(len(self.blocks)), [len(block) for block in self.blocks])
         each = (own.process for own in self.tuned)
         processes = tuple(replace(process, z=process.z.copy()) for process in each)  # as if loaded
-        return Posterior(self.inputs, processes, owners, typical)
+        level = np.exp(self.logs.mean) if self.logs else None
+        return Posterior(self.inputs, processes, owners, typical, x, level)
 
 
 def untuned(
@@ -186,8 +199,8 @@ def untuned(
     blocks = np.array_split(np.arange(values.shape[1]), min(values.shape[1], _MOST_PRIORS))
     noise = _FIRST_NOISE * np.array([1.0, groups.max() + 1 < len(groups)])
     summary = summary.only(np.flatnonzero(~summary.unused))
-    scales = [summary.inputs(None), *summary.logged_inputs()]
     for kind in KINDS:
+        scales = [summary.inputs(None), *summary.logged_inputs(exact=kind.name != "kriging")]
         for inputs in scales:
             z = transforms.apply(inputs, data.x, np)
             starts = [
@@ -226,7 +239,8 @@ def _search(
 
 
 def _near_the_best(surfaces: list[Surface]) -> list[Surface]:
-    ranked = sorted(surfaces, key=lambda surface: surface.cost)
+    ranked = sorted(surfaces, key=lambda surface: (surface.swings, surface.cost))
+    ranked = [surface for surface in ranked if surface.swings == ranked[0].swings]
     return [surface for surface in ranked if surface.cost <= ranked[0].cost + _NEAR]
 
 

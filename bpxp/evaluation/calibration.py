@@ -49,7 +49,9 @@ def calibrated(
     )
     if before and before.posterior:
         expected = before.posterior, before.posterior.variances(dense(x))
-    posterior, sizes = (expected[0], expected[0].size(expected[1][some])) if expected else (None, 1)
+    posterior, sizes = (
+        (expected[0], expected[0].size(expected[1][some], answers[some])) if expected else (None, 1)
+    )
     noise, scores = fit_noise(x[some], answers[some], errors / sizes, model.schema, groups, weight)
 
     extent = before.extent if before else None

@@ -6,7 +6,8 @@ from scipy import sparse
 from bpxp.fitted.inputs import moments
 from bpxp.fitted.schema import Matrix
 
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _FEWEST_FOR_A_SHIFT = 20, 10
+_FITS_BACK, _SHIFT_SURPRISE = 3, 8  # deviations of the others' logs: once corrected, and as it is
 _MOST_SLIPS, _TAIL = 0.02, 0.1  # of the rows
 _FEWEST_IN_TAIL = 8
 _LEAST_LEAP = 3.0  # from the farthest ordinary value to the nearest slip, as a ratio of distances
@@ -20,9 +21,25 @@ def mistyped(x: Matrix, y: np.ndarray) -> np.ndarray:
     found = [np.zeros(0, int)]
     for values in () if sparse.issparse(x) else y.T:
         known = np.flatnonzero(~np.isnan(values))
-        if len(known) >= _FEWEST_ROWS and len(wild := _wild(values[known])):
+        wild = _shifted(values[known]) if len(known) >= _FEWEST_FOR_A_SHIFT else known[:0]
+        if len(
+            wild := np.union1d(wild, _wild(values[known])) if len(known) >= _FEWEST_ROWS else wild
+        ):
             found.append(known[wild[~_explained(x[known], wild)]])
     return np.unique(np.concatenate(found))
+
+
+def _shifted(values: np.ndarray) -> np.ndarray:
+    """The few whose decimal point has slipped, among positive values of one order of magnitude."""
+    if values.min() <= 0:
+        return np.zeros(0, int)
+    decades = np.log10(values / np.median(values))
+    shifts = np.rint(decades)
+    rest, odd = decades[shifts == 0], np.flatnonzero(shifts)
+    if len(odd) > np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL):
+        return odd[:0]
+    fits_back = abs((decades - shifts)[odd] - rest.mean()) <= _FITS_BACK * rest.std()
+    return odd[fits_back & (abs(decades[odd]) > _SHIFT_SURPRISE * rest.std())]
 
 
 def _wild(values: np.ndarray) -> np.ndarray:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from bpxp.fitted.column import Cells, Column, Conventions, MisfitError
+from bpxp.fitted.spelling import CLOCK, spelt
 
 UNKNOWN = -2  # the index of a category that training did not have
 FEW_CATEGORIES = 16  # among more, a spelling that is seen only once is taken for an ID
@@ -48,6 +50,7 @@ def survey(name: str, values: Any, known: Column | None = None) -> Column:
     declared = _is_declared(values)
     if not declared and (stored := _stored(values)) is not None:
         column = Column(name, "date" if stored.dtype.kind == "M" else "number")
+        column = replace(column, unit="days") if _is_duration(values) else column
         return replace(known, name=name) if known and known.kind == column.kind else column
     labels, index = _distinct(values)
     counts = np.bincount(index, minlength=len(labels))
@@ -75,7 +78,7 @@ def read(values: Any, column: Column) -> np.ndarray:
         if stored.dtype.kind == "M" and not is_date:
             raise ValueError(f"Column {name!r} held numbers in training, but now it holds dates.")
         if stored.dtype.kind == "M" or not (is_date and (stored >= _COMPACT_FROM).any()):
-            return _as_floats(stored)
+            return _as_floats(stored) * (24 if column.unit == CLOCK and _is_duration(values) else 1)
     labels, index = _distinct(values)
     with _naming(name, labels, index):
         found = (
@@ -95,6 +98,10 @@ def _is_declared(values: Any) -> bool:
     return str(values.dtype).startswith(("category", "dictionary", "Categorical", "Enum"))
 
 
+def _is_duration(values: Any) -> bool:
+    return str(values.dtype).lower().startswith(("timedelta", "duration"))
+
+
 def _stored(values: Any) -> np.ndarray | None:
     """The column as floats or dates, unless it has text."""
     if str(values.dtype) in ("str", "string", "String", "category"):
@@ -104,7 +111,9 @@ def _stored(values: Any) -> np.ndarray | None:
         return cells / np.timedelta64(1, "D")
     if cells.dtype.kind == "O":
         kinds = set(map(type, cells.tolist())) - {type(None)}
-        if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        if not all(
+            issubclass(kind, int | float | np.number | np.bool_ | Decimal) for kind in kinds
+        ):
             return None
     return cells if cells.dtype.kind == "M" else np.ascontiguousarray(cells, float)
 
@@ -135,10 +144,7 @@ def _label(cell: Any) -> Any:
 
 
 def _as_text(name: str, labels: list[Any], counts: np.ndarray) -> Cells:
-    texts = [
-        "" if c is None else repr(c).removesuffix(".0") if type(c) is float else str(c)
-        for c in labels
-    ]
+    texts = ["" if c is None else spelt(c) if type(c) is float else str(c) for c in labels]
     return Cells(name, texts, counts, Conventions())
 
 

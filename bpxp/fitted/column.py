@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress, takewhile
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from bpxp.fitted import spelling
 from bpxp.fitted.spelling import BLANKS, DITTOS, MARKS, ORDERS, WEAK_BLANKS, Amount, fold
 
 Kind = Literal["number", "date", "category"]
-_DATE_NAME = re.compile(r"(?i)date|datum|day|time|fecha|jour|日期|日付|(^|[^a-z])(tag|dt|data)$")
+_DATE_NAME = re.compile(
+    r"(?i)date|datum|day|timestamp|fecha|jour|日期|日付|(^|[^a-z])(tag|dt|data)$"
+)
 _PLAINLY_DATES = 8  # distinct values such as 20240131, in more than one month, under any name
 _FEW_LEVELS, _OFTEN = 10, 5  # so few numbers beside a word that comes so often: 2, 4, more
 _CODE = re.compile(r"0\d+|\d{17,}")  # an ID with leading zeros, or more digits than a float holds
@@ -72,7 +75,7 @@ class Cells:
         """As most of the cells suggest."""
         if self._are_compact_dates():
             return "date"
-        if self._are_codes():
+        if self._are_codes() or self._are_ratios_or_seasons():
             return "category"
         if self._are_numbers():
             return "number"
@@ -98,7 +101,8 @@ class Cells:
         """Whether the cells that fit make the column's kind, so that any others are mistakes."""
         fits, others = fits & self.filled, ~fits & self.filled
         n_fit, n_other = self.counts[fits].sum(), self.counts[others].sum()
-        if fits.sum() <= _FEW_LEVELS and n_other >= max(_OFTEN, n_fit / 4, 3 * others.sum()):
+        levels = fits.sum() <= _FEW_LEVELS and (fits.sum() < _OFTEN or n_fit >= 2 * fits.sum())
+        if levels and n_other >= max(_OFTEN, n_fit / 4, 3 * others.sum()):
             return False
         return bool(n_fit >= n_other or fits.sum() > 3 * others.sum())
 
@@ -116,6 +120,18 @@ class Cells:
         padded = self._where(_CODE.fullmatch)
         all_digits = padded.any() and self._where(str.isdecimal)[self.filled].all()
         return bool(all_digits or (padded.any() and self._mostly(padded)))
+
+    def _are_ratios_or_seasons(self) -> bool:
+        """Such as 1:20 and 70:30, which look like times; or 2010-11, which looks like a month."""
+        each = (
+            re.fullmatch(r"([1-9]\d*)([:-])(\d+)", text)
+            for text in compress(self.plain, self.filled)
+        )
+        pairs = [(int(m[1]), m[2], int(m[3])) for m in takewhile(bool, each) if m]
+        if len(pairs) < max(2, self.filled.sum()):
+            return False
+        ratios = all(mark == ":" and (1 in (a, b) or a + b == 100) for a, mark, b in pairs)
+        return ratios or all(mark == "-" and (a + 1) % 100 == b for a, mark, b in pairs)
 
     def _are_numbers(self) -> bool:
         """Letters that touch the digits are a unit if all agree; 1st, 2nd and 4A, 4B are words."""
@@ -147,7 +163,7 @@ class Cells:
         if not (differ := (first != last) & (first == first) & (last == last)).any():
             return usual if usual in best else best[0], None
         if usual not in best:
-            doubt = "decimals or thousands" if what == "decimal" else "the day or the month first"
+            doubt = "decimals or thousands" if what == "decimal" else "its parts in another order"
             raise MisfitError(int(differ.argmax()), f"may have {doubt}", what)
         return str(usual), int(differ.argmax())
 
@@ -172,6 +188,9 @@ class Cells:
         values = readings[mark]
         self._require(~np.isnan(values), "is not a number like the rest")
         self._require(np.isfinite(values), "is not a finite number")
+        if unit == "%":
+            bare = self._where(lambda a: a and not a.unit, amounts)
+            self._require(~bare | (abs(values) <= 1), "lacks the % that training's had", "unit")
         powers = self._where(spelling.POWER_OF_TEN.fullmatch)
         if powers.any() and not known:
             decades = self._where(lambda text: re.fullmatch(r"0|10*|.*[×x*·] ?10.*", text))
@@ -181,7 +200,7 @@ class Cells:
             unit == spelling.CLOCK
             and (with_seconds := self._where(lambda t: t.count(":") > 1)).any()
         ):
-            self._require(with_seconds | (values <= 24), "may be minutes and seconds")
+            self._require(with_seconds, "may be hours and minutes, or minutes and seconds")
 
         notes = ["what follows ± is left out"] * any("±" in text for text in self.plain)
         if unit and unit != spelling.TRUTH:
@@ -197,7 +216,8 @@ class Cells:
         times[~self.filled] = None
         readings = dict(zip(ORDERS, times.T, strict=True))
         asked, usual = self.conventions.date_order, known.date_order if known else ""
-        if not np.isnat(readings["ymd"])[self.filled].any() and usual in ("", "ymd"):
+        plainly = ~np.isnat(readings["ymd"]) & ~self._where(spelling.YEAR_AT_EITHER_END.match)
+        if plainly[self.filled].all() and usual in ("", "ymd"):
             asked, usual = None, "ymd"
         elif usual in ("", "ymd") and self._where(re.compile(r"\d\d?\.").match)[self.filled].all():
             usual = "dmy"  # as dates with dots always are

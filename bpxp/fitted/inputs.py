@@ -22,6 +22,7 @@ _STEPS_SIZE = 2.2  # the root sum of squares of one column's steps, at most
 # For one column. If it has more categories, only those with so many rows get one.
 _MOST_INDICATORS, _FEWEST_TO_INDICATE = 128, 100
 _KNEE = 1e-4  # of a positive column's least value, so that a power of it is all but linear in logs
+_DECADES = 100  # as a ratio
 _MORE_SKEW = 1.0  # that a log may add, and still suit a column
 _ROUNDING = 4 * np.finfo(float).eps
 _TINY = np.finfo(float).tiny
@@ -152,10 +153,12 @@ class Summary:
         parts += [self.indicators, *self.effects]
         return tuple(p for p in parts if len(p.columns)) or (never_blank,)
 
-    def logged_inputs(self) -> list[tuple[Transform, ...]]:
+    def logged_inputs(self, exact: bool) -> list[tuple[Transform, ...]]:
         """Standardised inputs, with logs of the numbers that a log suits. Empty if none does.
 
         It suits what is never negative, unless it would pile most of the values up at one end.
+        Unless they must be `exact`, the logs of a column that spans decades level off below its
+        least value, so that 0 is not far from it.
         """
         low, high = self.ranges[self.varying].T
         x = self.matrix[:, self.varying]
@@ -163,6 +166,8 @@ class Summary:
         columns, x = self.varying[possible], x[:, possible]
         least = np.where(x > 0, x, np.inf).min(axis=0)
         knee = np.where(low[possible] > 0, _KNEE * least, least)
+        if not exact:
+            knee = np.where(high[possible] > _DECADES * least, least, knee)
         logs = np.log1p(x / knee)
         if not (suits := abs(skewness(logs)) < abs(skewness(x)) + _MORE_SKEW).any():
             return []

@@ -15,7 +15,8 @@ from bpxp.fitted.transforms import Transform
 
 COVERAGE = 0.9  # by default
 _ROUNDING = 1e-9
-_UNFORESEEN = 0.25  # of a surface's typical variance, since few rows can hide that there is noise
+_LEAST_GROWTH = 1e-6  # since a blend with other networks may give 0
+_UNFORESEEN = 1.0  # of a surface's typical variance: few rows can hide noise, or a wrong prior
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,22 @@ class Posterior:
     processes: tuple[Process, ...]
     owners: np.ndarray  # for each output, the number of its process
     typical: np.ndarray  # for each output, the variance at a row that was left out
+    rows: np.ndarray  # that it learnt from, as the schema reads them
+    level: np.ndarray | None  # each output's geometric mean, if the surface is of its logs
 
     def variances(self, x: np.ndarray) -> np.ndarray:
         z = transforms.apply(self.inputs, x, np)
         return np.column_stack([each.variance(z) for each in self.processes])[:, self.owners]
 
-    def size(self, variances: np.ndarray) -> np.ndarray:
+    def size(self, variances: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """The errors' size, in proportion."""
-        return np.sqrt(variances / self.typical + _UNFORESEEN)
+        return np.sqrt(variances / self.typical + _UNFORESEEN) * self.growth(answers)
+
+    def growth(self, answers: np.ndarray) -> np.ndarray:
+        """An error in a log is one in proportion to the answer."""
+        if self.level is None:
+            return np.ones(answers.shape)
+        return np.maximum(answers / self.level, _LEAST_GROWTH)
 
 
 @dataclass(frozen=True)
@@ -86,10 +95,15 @@ class Intervals:
         if self.noise:
             size = np.exp(self.noise.blended(member.outputs, np.hstack([x, answers])))
         if self.posterior:
-            size = size * self.posterior.size(self.posterior.variances(x))
+            size = size * self.posterior.size(self.posterior.variances(x), answers)
         if self.extent:
             with np.errstate(over="ignore"):
                 added = self.extent.deviation(x, schema)
+                added = (
+                    added * np.maximum(self.posterior.growth(answers), 1)
+                    if self.posterior
+                    else added
+                )
         return size, added
 
 

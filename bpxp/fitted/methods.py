@@ -8,6 +8,7 @@ import numpy as np
 from bpxp.backend import to_numpy
 from bpxp.data.arrays import dense, some_rows
 from bpxp.fitted import frames
+from bpxp.fitted.cells import cells_of
 from bpxp.fitted.model import FittedModel
 from bpxp.fitted.schema import Matrix
 from bpxp.jit import Engine
@@ -53,6 +54,11 @@ class ModelMethods:
     def _answers(self, X: Any) -> np.ndarray:
         return self.describe().answers(self._matrix(X), self._engine)
 
+    def __call__(self, X: Any, /) -> np.ndarray:
+        """Values or probabilities, so that ``shap.Explainer`` and the like take the model."""
+        model = self.describe()
+        return self._shaped(model.answers(model.schema.read(X), self._engine))
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for values, and otherwise the share of rows that are classed rightly."""
         from sklearn.metrics import accuracy_score, r2_score
@@ -61,9 +67,15 @@ class ModelMethods:
         found = model.decide(self._answers(X))
         if isinstance(model.task, Classes) and y.ndim == 2:
             y = model.decide(y) if y.shape[1] > 1 else y[:, 0]  # one-hot rows, or a column
+        if isinstance(model.task, Values) and y.ndim == 2 and y.shape == found.shape:
+            y = cells_of(y.ravel()).astype(float).reshape(y.shape)
+            if np.isnan(y).any():  # each target by the rows that have it
+                weight = np.ones(len(y)) if sample_weight is None else to_numpy(sample_weight)
+                each = zip(np.nan_to_num(y).T, found.T, weight * ~np.isnan(y).T, strict=True)
+                return float(np.mean([r2_score(t, a, sample_weight=w) for t, a, w in each]))
         measure = r2_score if isinstance(model.task, Values) else accuracy_score
-        weight = None if sample_weight is None else to_numpy(sample_weight)
-        return float(measure(y, found, sample_weight=weight))
+        weights = None if sample_weight is None else to_numpy(sample_weight)
+        return float(measure(y, found, sample_weight=weights))
 
     def input_gradients(self, X: Any) -> np.ndarray:
         """The derivative of each answer by each column, in real units (dates in days).
@@ -76,8 +88,10 @@ class ModelMethods:
         gradients[..., model.schema.is_category] = np.nan
         return self._shaped(gradients)
 
-    def rank_inputs(self, X: Any) -> dict[str, float]:
+    def rank_inputs(self, X: Any, output: Any = None) -> dict[str, float]:
         """Each column's share of the influence on the answers for these rows, largest first.
+
+        `output` names one of several, to rank by it alone.
 
         A column's influence is how far the answers move when it is set to its mean, on up to 1,000
         of the rows. Among over 100 columns, its gradient estimates that. For a linear model it is
@@ -86,11 +100,20 @@ class ModelMethods:
         model, x = self.describe(), self._matrix(X)
         if x.shape[0] < 2:
             raise ValueError("rank_inputs needs several rows, to see how much each column varies.")
-        if x.shape[1] > _MOST_TO_SET:
+        if output is not None and str(output) not in model.outputs:
+            raise ValueError(f"output must be one of {list(model.outputs[:20])}, not {output!r}.")
+        which = (
+            slice(None)
+            if output is None
+            else model.scaling.columns[[model.outputs.index(str(output))]]
+        )
+        if x.shape[1] <= _MOST_TO_SET:
+            some = dense(x[some_rows(x.shape[0], _ROWS_TO_RANK_BY)])
+            sizes = np.linalg.norm(model.importance(some, self._engine)[which], axis=0)
+        elif output is None:
             sizes = model.relevance(x, self._engine)
         else:
-            some = dense(x[some_rows(x.shape[0], _ROWS_TO_RANK_BY)])
-            sizes = np.linalg.norm(model.importance(some, self._engine), axis=0)
+            sizes = model.influence(x, self._engine)[which][0]
         shares, names = sizes / (sizes.sum() or 1), model.schema.names
         return {names[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}
 

@@ -44,6 +44,12 @@ class FittedModel:
         return self.schema.columns
 
     @property
+    def n_weights(self) -> int:
+        return sum(
+            each.model.n_weights * int(np.count_nonzero(each.shares)) for each in self.members
+        )
+
+    @property
     def classes(self) -> tuple[Any, ...] | None:
         """The labels, if the task is to choose one."""
         task = self.task

@@ -20,7 +20,7 @@ DIGITS = {
 }
 NUMBER = rf"[-+]?(?:{DIGITS['.']}|{DIGITS[',']})"
 _POWER, _CURRENCY = "⁻?[⁰¹²³⁴-⁹]+", "[$€£¥₹]"
-_UNIT = rf"(?:(?![⁰¹²³⁴-⁹¼-¾⅐-⅞])[^\W\d_]|[%‰°℃℉′″]|{_CURRENCY})[^\d\s)]{{0,7}}[23]?"
+_UNIT = rf"(?:(?![⁰¹²³⁴-⁹¼-¾⅐-⅞])[^\W\d_]|[%‰°℃℉′″\x22]|{_CURRENCY})[^\d\s)]{{0,7}}[23]?"
 _AMOUNT = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<currency>{_CURRENCY}) ?)?(?P<digits>{NUMBER})"
     rf"(?: ?[×x*·] ?10(?P<power>{_POWER}|\^-?\d+))?(?P<spread> ?± ?[\d.,]+)?"
@@ -32,7 +32,7 @@ _TO_PYTHON = {".": str.maketrans("dD", "ee", ", '’"), ",": str.maketrans("dD,"
 _LOWERED = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789", "^")
 # Full-width forms, other spaces and the minus sign. Unicode's NFKC would also make 10² into 102.
 _PLAIN = {0xFF01 + i: 0x21 + i for i in range(94)} | str.maketrans(
-    "\xa0\u2009\u202f\u3000−", "    -"
+    "\xa0\u2009\u202f\u3000−–", "    --"
 )
 
 _TIME = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([ap])\.?m\.?)?"
@@ -50,7 +50,7 @@ _DAYS = [  # in those with a and b, either may be the day
         rf"{_D}[- ]{_NAME}[- ](?P<y>\d\d(?:\d\d)?)",
         rf"{_NAME}(?: {_D},?)?[- ]{_Y}",
         r"(?P<y>(?:1[6-9]|2[01])\d\d)(?:[-/M](?P<m>\d\d)|年(?P<a_month>\d\d?)月)",
-        rf"{_M}/(?P<y>(?:19|20)\d\d)",
+        r"(?P<m>\d\d)/(?P<y>(?:19|20)\d\d)",
         rf"{_Y}[- ]?Q(?P<quarter>[1-4])",
         rf"Q(?P<quarter>[1-4])[- /]?{_Y}",
     )
@@ -59,6 +59,7 @@ _COMPACT = [
     re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)"),
     re.compile(r"(?P<a>\d\d?)(?P<b>\d\d)(?P<y>(?:19|20)\d\d)"),
 ]
+YEAR_AT_EITHER_END = re.compile(r"\d\d-\d\d-\d\d\b")
 _LAST_OF_THE_2000S = 68  # among years of two digits, as POSIX has it
 _SHORT_WORDS = {"no", "ok"}
 
@@ -78,10 +79,17 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
+def spelt(number: float, mark: str = ".") -> str:
+    """A stored number as text that can be read in one way only: 1.125 might be thousands."""
+    text = repr(number).removesuffix(".0")
+    return (text + "0" * bool(re.fullmatch(r"-?[1-9]\d?\d?\.\d{3}", text))).replace(".", mark)
+
+
 def amount(text: str) -> Amount | None:
     """For plain text. (5) and 5- are -5, 50% is 0.5, 5 ± 1 is 5, and 08:30 is 8.5 hours."""
     if match := _AMOUNT.fullmatch(text):
         digits, unit = match["digits"], match["currency"] or match["unit"] or ""
+        unit = "" if match["spread"] and unit == "%" else unit  # a tolerance, as in 100 ± 5%
         factor = -1.0 if match["open"] or match["sign"] == "-" or match["minus"] else 1.0
         if match["power"]:
             factor *= float(f"1e{match['power'].translate(_LOWERED)}")
@@ -96,8 +104,9 @@ def amount(text: str) -> Amount | None:
         return Amount(values, unit, unit[:1].isalpha() and not match["gap"])
     if match := POWER_OF_TEN.fullmatch(text):
         return Amount((float(f"1e{match[1].translate(_LOWERED)}"),) * 2)
-    if match := _CLOCK.fullmatch(text):
-        return Amount((_since_midnight(*match.groups()) / timedelta(hours=1),) * 2, CLOCK)
+    if match := _CLOCK.fullmatch(text.removeprefix("-")):
+        hours = _since_midnight(*match.groups()) / timedelta(hours=1)
+        return Amount((-hours if text[0] == "-" else hours,) * 2, CLOCK)
     if (word := text.lower()) in ("true", "false"):
         return Amount((float(word == "true"),) * 2, TRUTH)
     return Amount((float("inf"),) * 2) if word.lstrip("+-") in ("inf", "infinity") else None
@@ -111,6 +120,8 @@ def moments(text: str, compact: bool = False) -> tuple[datetime | None, ...] | N
     later = timedelta()
     if ":" in text and (timed := _WITH_TIME.fullmatch(text)):
         text, *clock, sign, hours, minutes = timed.groups()
+        if sign == "-" and not (clock[2] or "T" in timed.string):
+            return None  # 10:00-11:00
         zone = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
         later = _since_midnight(*clock) - (-zone if sign == "-" else zone)
     if compact and text.isdecimal():
@@ -139,7 +150,9 @@ def _by_order(match: re.Match[str] | None, later: timedelta) -> tuple[datetime |
             return None
 
     if "a" in found:
-        return None, on(found["b"], found["a"]), on(found["a"], found["b"])
+        first = moments(f"20{match[0]}") if YEAR_AT_EITHER_END.match(match[0]) else None
+        year_first = first[0] + later if first and first[0] else None
+        return year_first, on(found["b"], found["a"]), on(found["a"], found["b"])
     month = month or found.get("m", found.get("a_month", 3 * found.get("quarter", 0) - 2))
     return (on(month, found.get("d", 1)),) * len(ORDERS)
 

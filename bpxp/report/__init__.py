@@ -19,6 +19,7 @@ from bpxp.report.assessment import Assessment
 
 _MOST_POINTS = 2000  # in a scatter plot, or for ranking the inputs
 _MOST_PLOTTED = 12  # targets
+_MOST_EXPLAINED, _MOST_EFFECTS = 3, 8  # targets, and inputs for each
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, for the browser's fonts to draw in any script
     "svg.hashsalt": "bpxp",
@@ -39,6 +40,7 @@ class Chart(NamedTuple):
     title: str
     caption: str
     svg: Markup
+    wide: bool
 
 
 def render(
@@ -79,11 +81,14 @@ def render(
 
 def _chart(title: str, caption: str, draw: Callable[..., Any], *data: Any, **more: Any) -> Chart:
     figure = Figure(figsize=(4.7, 3.6), layout="constrained")
-    draw(*data, ax=figure.subplots(), **more)
+    whole = draw is plot.effects
+    draw(*data, **({"figure": figure} if whole else {"ax": figure.subplots()}), **more)
     unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     figure.savefig(text := io.StringIO(), format="svg", metadata=unsigned)
     svg = re.sub(r'<g id="[^"]*"', "<g", text.getvalue())  # they would repeat on the page
-    return Chart(title, caption, Markup(svg[svg.index("<svg") :]))  # matplotlib escapes its text
+    return Chart(
+        title, caption, Markup(svg[svg.index("<svg") :]), figure.get_figwidth() > 6
+    )  # matplotlib escapes its text
 
 
 def _some(rows: Any) -> Any:
@@ -111,11 +116,43 @@ def _results(found: Assessment, j: int) -> Iterator[Chart]:
         yield _chart("ROC curves", caption, plot.roc_curves, actual, found.outputs, found.classes)
 
 
+def _responses(model: Any, rows: pd.DataFrame) -> Iterator[Chart]:
+    fitted = model.describe()
+    ranges = dict(zip(fitted.schema.names, fitted.schema.ranges, strict=True))
+    for output in fitted.outputs[-1:] if fitted.classes else fitted.outputs[:_MOST_EXPLAINED]:
+        ranked = [n for n, share in model.rank_inputs(rows, output).items() if share > 0]
+        numbers = [
+            name
+            for name in ranked
+            if ranges[name][0] < ranges[name][1] and rows[name].nunique() > 2
+        ]
+        if len(numbers) > 1:
+            caption = (
+                "The other inputs are held at typical values. Dots are rows that it learnt from."
+            )
+            yield _chart(
+                "The two leading inputs",
+                caption,
+                plot.contour,
+                model,
+                *numbers[:2],
+                rows,
+                output=output,
+            )
+        if ranked:
+            caption = "Each input's effect, with the others held at the dashed lines."
+            caption += " The band should hold 90% of new rows." * bool(fitted.intervals)
+            yield _chart(
+                "Effects", caption, plot.effects, model, rows, ranked[:_MOST_EFFECTS], output=output
+            )
+
+
 def _lessons(model: Any, x: pd.DataFrame, y: pd.DataFrame) -> Iterator[Chart]:
     rows = _some(x)
     if x.shape[1] > 1:
         caption = "How much each moves the answer. This is no proof of cause."
         yield _chart("Which inputs matter", caption, plot.input_importance, model.rank_inputs(rows))
+        yield from _responses(model, rows)
     elif x.dtypes.iloc[0].kind in "ifM" and not hasattr(model, "classes_"):
         caption = "The saved model, and the rows that it learnt from."
         for j, name in enumerate(y.columns[:_MOST_PLOTTED]):

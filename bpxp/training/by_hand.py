@@ -1,14 +1,15 @@
 """One training step in three calls, for those who want to watch it or to write the loop."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.backend import Array, Namespace, namespace
+from bpxp.backend import Array, Namespace, namespace, to_numpy
 from bpxp.data.arrays import dense, numeric
 from bpxp.data.dataset import Chunk, Dataset
 from bpxp.jit import Block, Engine, Job, Program
+from bpxp.nn import propagation
 from bpxp.nn.model import Model
 from bpxp.optim.schedules import Constant
 from bpxp.optim.stochastic import Stochastic
@@ -23,6 +24,14 @@ def _step(own: Any, shared: Any, block: Block, xp: Namespace) -> Any:
     (w, state, gradient), (optimizer, decay, not_bias) = own, shared
     w, state = descend(optimizer, (w, state), gradient, optimizer.lr, decay, not_bias, xp)
     return w, state, xp.sum(0 * w, axis=1, keepdims=True)  # NaN if any weight overflowed
+
+
+class LayerValues(NamedTuple):
+    """Each is (rows, units), after an axis for the networks if there are several."""
+
+    sums: np.ndarray  # z = W a + b, from the activations a of the layer before
+    activations: np.ndarray  # f(z)
+    deltas: np.ndarray | None  # each row's loss differentiated by z
 
 
 class HandStep:
@@ -59,8 +68,30 @@ class HandStep:
         loss, gradient = self._program(job).sum((w, None), tables, len(data))
         self._total = data.total.item()
         gradient /= self._total
-        self._gradient = gradient
+        self._gradient, self._targets = gradient, (data.y, data.weight)
         return float(backend.xp.sum(loss)) / (loss.shape[0] * self._total), data.flat_targets
+
+    def layers(self) -> list[LayerValues]:
+        """Worked out again on the host, since a compiled step keeps none of them."""
+        if self._batch is None:
+            raise RuntimeError("There are no values to show: call forward(x) first.")
+        model, (w, x) = self.model, (to_numpy(a).astype(float) for a in self._batch)
+        layers = propagation.forward(model, w, x.T[None], np)
+        deltas: list[Any] = [None] * len(layers)
+        if self._gradient is not None:
+            t, weight = (1.0 if a is None else to_numpy(a).T for a in self._targets)
+            if np.shape(t)[0] < model.sizes[-1]:  # labels
+                t = 1.0 * (t == np.arange(model.sizes[-1])[:, None])
+            last = propagation.loss_input(model, layers)
+            deltas = propagation.backward(
+                model, layers, model.loss.gradient(last, np.nan_to_num(t), weight, np), np
+            )
+
+        def shaped(values: Any) -> Any:
+            return values if values is None else values.mT[0] if len(w) == 1 else values.mT
+
+        each = zip(layers, deltas, strict=True)
+        return [LayerValues(*map(shaped, (layer.z, layer.a, delta))) for layer, delta in each]
 
     def gradient(self) -> Array:
         if self._gradient is None:

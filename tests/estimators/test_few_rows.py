@@ -126,6 +126,32 @@ def test_a_power_law_is_found_exactly_and_holds_beyond_its_rows():
     assert model.predict([[10, 2]]) == pytest.approx(1.5 * 10**2.5, rel=1e-3)
 
 
+def test_a_plane_on_two_levels_stays_a_plane_between_them():
+    x = np.array(list(itertools.product((150, 200), (1, 5), (10, 20), (2, 4))), float)
+    model = MLPRegressor().fit(x, x[:, 0] / 5 + 1.5 * x[:, 1])
+    assert_allclose(
+        model.predict([[197.5, 4.8, 20, 4], [187.5, 4, 15, 3]]), [46.7, 43.5], atol=0.05
+    )
+
+
+def test_a_wild_target_among_few_rows_does_not_make_the_surface_swing():
+    rng = np.random.default_rng(2)
+    x, new = rng.uniform(1, 10, (19, 2)), rng.uniform(1, 10, (300, 2))
+    y = (50 + x @ [2, -1] + rng.normal(0, 0.3, 19)) * np.where(np.arange(19) == 3, 10, 1)
+    assert MLPRegressor(outliers="keep").fit(x, y).predict(new).max() < 1.5 * y.max()
+    with pytest.warns(UserWarning, match="mistyped"):
+        assert rmse(MLPRegressor().fit(x, y).predict(new), 50 + new @ [2, -1]) < 0.3
+
+
+def test_each_target_gets_its_own_kind_of_surface_and_errors_in_logs_grow_with_the_answer():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 10, (30, 2))
+    y = np.c_[3 * x[:, 0] ** 2 / x[:, 1] * rng.lognormal(0, 0.02, 30), x[:, 0] - x[:, 1]]
+    mean, deviation = MLPRegressor().fit(x, y).predict([[5, 0.1]], return_std=True)
+    assert_allclose(mean, [[750, 4.9]], rtol=0.05)
+    assert deviation[0, 0] > 0.02 * 750
+
+
 @pytest.mark.parametrize("bits", [2, 3, 4, 5])
 def test_parity_is_learnt_exactly(bits):
     x = np.array(list(itertools.product((0, 1), repeat=bits)))

@@ -50,6 +50,9 @@ def test_declared_types_are_believed(make):
         ([datetime.time(8, 30), None], "number", [8.5, np.nan]),
         (["1", "2", "?", "1"], "number", [1, 2, np.nan, 1]),
         (["10²", "10⁻¹", "2.5×10³"], "number", [100, 0.1, 2500]),
+        (["100±5%", "220±5%", "–3"], "number", [100, 220, -3]),
+        (["1:10", "1:20", "1:100"], "category", [0, 2, 1]),
+        (["2010-11", "2011-12"], "category", [0, 1]),
         (["AA", "Aa", "aa", "AA"], "category", [0, 1, 2, 0]),
         (["Red", "red ", "Red", "blue"], "category", [0, 0, 0, 1]),
         (["Cat", "CAT", "Cat"], "category", [1, 0, 1]),
@@ -133,6 +136,7 @@ def test_a_blank_target_is_left_out_singly(loss, tmp_path):
     low, high = model.predict_interval(x[120:])
     assert_allclose(model.predict([[0.5, 0.5]]), [[4, 24.5, 5.5]], rtol=0.02)
     assert_allclose(((low < y[120:]) & (y[120:] < high)).mean(axis=0), 0.9, atol=0.09)
+    assert model.score(x[:120], np.where(mask, np.nan, y[:120])) > 0.8
     assert np.isfinite(model.residuals_).sum(axis=0).tolist() == [80] * 3
     assert_allclose(
         np.tensordot(model.shares_, [e.predict(x) for e in model.estimators_], 1), model.predict(x)

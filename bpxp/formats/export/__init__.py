@@ -3,11 +3,12 @@
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bpxp.backend import resolve
 from bpxp.fitted import describe
 from bpxp.formats.atomic import write_atomically
+from bpxp.formats.export.plain_text import equation
 from bpxp.formats.export.plan import lower
 from bpxp.formats.export.single_precision import for_float32
 from bpxp.network import Network
@@ -24,27 +25,44 @@ SUFFIXES = {
     ".tex": "latex",
 }
 _EXTRAS = {".onnx": "onnx", ".xlsx": "app"}
+_MANY_WEIGHTS = 5000
 
 
-def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> None:
+class Exported(NamedTuple):
+    path: Path
+    bytes: int
+    weights: int
+
+    def __repr__(self) -> str:
+        said = f"{self.path}: {self.weights:,} weights, in {max(1, round(self.bytes / 1000)):,} kB."
+        if self.weights > _MANY_WEIGHTS:
+            said += " For a paper or a microcontroller, make a small one with bpxp.compress."
+        return said
+
+
+def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> Exported:
     """Write a `Network`, an estimator or a `bpxp.matlab` model in the format of the path's suffix.
 
-    The suffixes are .onnx, .c, .py, .m, .xlsx and .tex. Scaling, categories and every network of
-    an ensemble are included. The file is replaced atomically.
+    The suffixes are .onnx, .c, .py, .m, .xlsx, .tex, and .txt for its `equation`. Scaling,
+    categories and every network of an ensemble are included. The file is replaced atomically.
+    Print the result for its size.
 
     `dtype` is the precision of .onnx and .c. By default it is a `Network`'s own, and float64 for
     the other models, whose raw inputs may lie far from zero.
     """
     fitted, suffix = describe(model), Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
+    if suffix not in (*SUFFIXES, ".txt"):
         raise ValueError(
-            f"Cannot export to {Path(path).name!r}: its suffix must be {', '.join(SUFFIXES)}. "
-            "To keep a model for bpxp itself, use bpxp.save."
+            f"Cannot export to {Path(path).name!r}: its suffix must be {', '.join(SUFFIXES)} "
+            "or .txt. To keep a model for bpxp itself, use bpxp.save."
         )
     if suffix in (".onnx", ".c"):
         dtype = dtype or (model.backend.precision if isinstance(model, Network) else None)
     elif dtype is not None:
         raise ValueError(f"A {suffix} export is always float64: dtype is for .onnx and .c.")
+    if suffix == ".txt":
+        write_atomically(path, content := f"{equation(fitted)}\n".encode())
+        return Exported(Path(path), len(content), fitted.n_weights)
     try:
         writer = import_module(f"{__name__}.{SUFFIXES[suffix]}")
     except ModuleNotFoundError as error:
@@ -56,4 +74,5 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> No
     plan = lower(
         for_float32(fitted) if precision == "float32" else fitted, Path(path).stem, precision
     )
-    write_atomically(path, writer.write(plan))
+    write_atomically(path, content := writer.write(plan))
+    return Exported(Path(path), len(content), fitted.n_weights)

@@ -104,6 +104,9 @@ def write(plan: Plan) -> bytes:
         width=plan.layers[-1].units,
         unknown=UNKNOWN,
     )
+    # Each table takes the model's name, so that exports can share a file. No text is touched.
+    private = rf'"[^"\n]*"|\b({"|".join([*numbers, "categories"])})\b'
+    filled = re.sub(private, lambda found: f"{name}_{found[1]}" if found[1] else found[0], filled)
     return filled.encode("ascii")
 
 

@@ -116,7 +116,7 @@ class Plan:
         if count > most:
             raise ValueError(
                 f"A {suffix} export holds at most {most:,} weights, and this model has {count:,}. "
-                "Use a smaller n_networks or fewer hidden units, or choose another format."
+                "Make a small one with bpxp.compress, or choose another format."
             )
 
 

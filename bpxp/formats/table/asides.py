@@ -6,6 +6,7 @@ coincidence to allow for.
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
@@ -23,7 +24,7 @@ _SUM = (
 )
 _MEAN = r"mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|平均[值値]?|均值"
 _SD = r"s\.?d|st(d|andard)?\.? ?(dev(iation)?|abweichung)?|标准差|標準偏差"
-# Each with its usual labels. Only the first three are looked for in a row that is not set apart.
+# Each with its usual labels. Without one, only the first two are looked for in a lone row.
 _STATISTICS: list[tuple[str, Callable[[np.ndarray], Any]]] = [
     (_SUM, np.sum),
     (_MEAN, np.mean),
@@ -42,17 +43,17 @@ _STATISTICS: list[tuple[str, Callable[[np.ndarray], Any]]] = [
 _LABELS = "|".join(label for label, _ in _STATISTICS)
 _LABELLED = 3  # how many of the first columns may hold a row's label
 _LAST, _MOST_SUSPECTS, _LONG = 12, 3000, 50_000  # rows; a long table's last two are enough
-_ODDS_IF_APART, _ODDS = 30, 1e5  # against a coincidence, for a row that is set apart and for any
+_ODDS_IF_APART, _ODDS = 30, 1e4  # against a coincidence, for a row that is set apart and for any
 _FEW_LEVELS = 5  # of a designed factor, whose centre point is the mean by design
 
 
 def repeated_headers(table: pa.Table, reading: Reading) -> list[int]:
-    """Rows that hold most of the names, with a title above them and the units below."""
+    """Rows that hold the names again, with a title above them and the units below."""
     found, names = set(), list(map(fold, table.column_names))
     for name in table.column_names[:_LABELLED]:
         is_text = table[name].type == pa.string()
         for i in pc.indices_nonzero(pc.equal(table[name], name)).to_pylist() if is_text else ():
-            if sum(map(str.__eq__, _cells(table, i), names)) > max(len(names) / 2, 1):
+            if len(names) > 1 and all(map(str.startswith, names, _cells(table, i))):
                 title, *rest = _cells(table, max(i - 1, 0))
                 found |= {i - 1, i} if i and not (any(rest) or re.fullmatch(NUMBER, title)) else {i}
                 while (i := i + 1) < len(table) and {*_cells(table, i)} <= {
@@ -69,31 +70,38 @@ def _cells(table: pa.Table, i: int) -> list[str]:
 
 def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[int]:
     columns = [v for each in typed if (v := _numbers(each, reading)) is not None]
-    n, found, labels = len(table), list[int](), dict[int, str]()
-    odd = _odd_rows(table, typed)
-    for i in sorted({*odd, *range(max(2, n - (2 if n > _LONG else _LAST)), n)}) if columns else ():
-        cells = _cells(table, i)[:_LABELLED]
-        words = [cell.rstrip(".:") for cell in cells if cell and not amount(cell)]
-        label = next((word for word in words if re.fullmatch(_LABELS, word)), " ".join(words))
-        apart = i in odd or i - 1 in found
+    n, found, odd = len(table), list[int](), _odd_rows(table, typed)
+    suspects = sorted({*odd, *range(max(2, n - (2 if n > _LONG else _LAST)), n)}) if columns else []
+    labels = {i: _label(table, i) for i in suspects}
+    for i, label in labels.items():
         above = np.delete(np.arange(i), found) if found else np.arange(i)
         breaks = np.flatnonzero(np.diff(above) > 1) if found else above[:0]
         spans = [above, above[breaks[-1] + 1 :]] if len(breaks) else [above]
-        if any(_is_statistic(columns, i, rows, label, apart) for rows in spans if len(rows) > 1):
+        in_block = i - 1 in found or (i in odd and i + 1 in odd and set(range(i, n)) <= odd)
+        needed = _ODDS_IF_APART * max(1, len(odd) / 4) if in_block or i in odd else _ODDS
+        if any(_is_statistic(columns, i, s, label, in_block, needed) for s in spans if len(s) > 1):
             found.append(i)
-        labels[i] = label
-    # A label that samples have too is a category.
-    samples = {label for i, label in labels.items() if i not in found}
-    found = [i for i in found if labels[i] not in samples or (i >= n - _LAST and not labels[i])]
+    # A label that is mostly on samples is a category.
+    uses, fits = Counter(labels.values()), Counter(labels[i] for i in found)
+    found = [i for i in found if 2 * fits[labels[i]] >= uses[labels[i]] or not labels[i]]
     for i, label in labels.items():
-        lone = i not in found and list(labels.values()).count(label) == 1
-        in_block = (i - 1 in found or i + 1 in found) and i >= n - _LAST and set(range(i, n)) <= odd
-        if lone and (in_block or (i == n - 1 and re.fullmatch(f"{_SUM}|{_MEAN}", label))):
+        last, beside = set(range(i, n)) <= odd | {n - 1}, i - 1 in found or i + 1 in found
+        named = re.fullmatch(f"{_SUM}|{_MEAN}", label) and (uses[label] == 1) & last
+        doubtful = (
+            named or (label and 2 * fits[label] >= uses[label]) or (last and beside and i in odd)
+        )
+        if doubtful and i not in found:
             raise ValueError(
                 f"{label!r} in {reading.axis} {reading.rows[i]} may be a summary, but not one that "
-                f"fits the rows above; give footer={n - i} to leave it out, or else footer=0."
+                f"fits the rows above; delete it, or give footer={n - i}, or else footer=0."
             )
     return found
+
+
+def _label(table: pa.Table, i: int) -> str:
+    cells = (cell for cell in _cells(table, i)[:_LABELLED] if cell and not amount(cell))
+    words = [re.sub(r" ?\(.*|[.:]$", "", cell) for cell in cells]
+    return next((word for word in words if re.fullmatch(_LABELS, word)), " ".join(words))
 
 
 def _numbers(typed: Typed, reading: Reading) -> np.ndarray | None:
@@ -112,11 +120,13 @@ def _odd_rows(table: pa.Table, typed: list[Typed]) -> set[int]:
         if column.type != pa.string() or (len(table) > _LONG and each.values.dtype.kind != "O"):
             continue
         column = column.fill_null("")
-        short = pc.unique(column.filter(pc.match_substring_regex(column, r"^\D*$")))
-        named = short.filter(pc.match_substring_regex(short, rf"(?i)^\s*({_LABELS})[.:：]?\s*$"))
+        short = pc.unique(column.filter(pc.match_substring_regex(column, r"^\D*$|%|\(n ?=")))
+        named = short.filter(
+            pc.match_substring_regex(short, rf"(?i)^\s*({_LABELS})[.:：]?\s*(\(.*)?$")
+        )
         marks = [pc.is_in(column, named), pc.is_in(column, short), pc.equal(column, "")]
         first, *shapes = (mark.to_numpy() for mark in marks)
-        rows = [np.flatnonzero(first), *(np.flatnonzero(s) for s in shapes if s.mean() < 0.5)]
+        rows = [np.flatnonzero(first), *(np.flatnonzero(s) for s in shapes if s.mean() < 0.45)]
         if len(table) <= _MOST_SUSPECTS and each.column.kind == "category":
             same = np.diff(column.combine_chunks().dictionary_encode().indices.to_numpy()) == 0
             rows.append(2 + np.flatnonzero(same[:-1] & ~same[1:] & ~np.append(same[2:], False)))
@@ -125,43 +135,58 @@ def _odd_rows(table: pa.Table, typed: list[Typed]) -> set[int]:
 
 
 def _is_statistic(
-    columns: list[np.ndarray], i: int, above: np.ndarray, label: str, apart: bool
+    columns: list[np.ndarray], i: int, above: np.ndarray, label: str, in_block: bool, needed: float
 ) -> bool:
     cells = [(float(column[i]), column) for column in columns if not np.isnan(column[i])]
-    apart = apart or len(cells) < len(columns) / 2
-    with warnings.catch_warnings(action="ignore"):
-        for words, function in _STATISTICS if apart else _STATISTICS[:3] * (len(above) >= 5):
-            odds, misses, named = [], 0, re.fullmatch(words, label)
-            for each in _odds(cells, above, function, apart):
-                odds.append(each or 1)
-                # A row of totals may also have a ratio or a mean, and a row of means a count.
-                if (misses := misses + (not each)) > len(cells) // 2 * bool(named):
+    for k, (words, function) in enumerate(_STATISTICS if cells else ()):
+        named = bool(re.fullmatch(words, label))
+        if not (k < 2 or in_block or (named and function is not len)) or (
+            not named and len(above) < 3
+        ):
+            continue
+        odds, misses = 1.0, 0
+        with warnings.catch_warnings(action="ignore"):
+            for each in _odds(cells, above, function, named):
+                odds, misses = odds * (each or 1), misses + (not each)
+                if misses > len(cells) // 2 * named:  # a row of totals may have a ratio, too
                     break
-            else:
-                needed = 0 if named and not misses else _ODDS_IF_APART if apart else _ODDS
-                if cells and np.prod(odds) >= needed:
+            else:  # Max or SD alone could be a name, so it needs the odds that any other does
+                if odds >= needed or (named and not misses and (k < 2 or in_block)):
                     return True
     return False
 
 
 def _odds(
-    cells: list[tuple[float, np.ndarray]], above: np.ndarray, function: Any, apart: bool
+    cells: list[tuple[float, np.ndarray]], above: np.ndarray, function: Any, named: bool
 ) -> Iterator[float]:
     """For each cell, those against its matching as it does by chance; 0 if it does not."""
     for value, column in cells:
         values = column[above] if above[-1] >= len(above) else column[: len(above)]
         values = values[~np.isnan(values)] if np.isnan(values.sum()) else values
-        digits = Decimal(f"{value:.10g}").as_tuple().exponent
-        step = max(10.0 ** min(int(digits), 0), 1e-9 * abs(value)) if np.isfinite(value) else 0
-        if len(values) < 2 or not abs(function(values) - value) <= 0.501 * step:
+        if len(values) < 2 or not np.isfinite(value):
             yield 0
-        elif function is np.sum and abs(value) < 2.5 * abs(values).max() and not apart:
-            yield 0  # in a doubling series, too, each value is about the sum of those before it
-        elif not values.min() <= value <= values.max():
-            yield max(np.ptp(values), abs(value - values.mean())) / step
-        elif 2 * value == values.min() + values.max() and len(np.unique(values)) <= _FEW_LEVELS:
-            yield float(apart)
-        elif value in values:
+            continue
+        # The rows may be shown rounded, while a formula had all their digits.
+        step, theirs = _last_digit(value), min(map(_last_digit, values[:20].tolist()))
+        slack = (
+            theirs * len(values) ** (0.5 if function is np.sum else -0.5) * (named and theirs < 1)
+        )
+        if not abs(function(values) - value) <= 0.501 * step + slack:
+            yield 0
+            continue
+        levels = np.unique(values)
+        designed = len(levels) <= _FEW_LEVELS and 2 * value == levels[0] + levels[-1]
+        doubling = function is np.sum and abs(value) < 2.5 * abs(values).max()
+        grid = np.gcd.reduce(np.rint(np.append(levels[:99], value) / min(step, theirs)).astype(int))
+        step = max(step + 2 * slack, grid * min(step, theirs))  # settings are round numbers
+        if designed or doubling:  # either is the statistic by the design, and not by a formula
+            yield 1
+        elif value in levels:
             yield len(values) / np.count_nonzero(values == value)
         else:
-            yield max(1, np.ptp(values) / step / 2)
+            inside = levels[0] < value < levels[-1]
+            yield max(1, (np.ptp(levels) if inside else abs(value)) / step / 2)
+
+
+def _last_digit(value: float) -> float:
+    return max(10.0 ** min(int(Decimal(f"{value:.10g}").as_tuple().exponent), 0), 1e-9 * abs(value))

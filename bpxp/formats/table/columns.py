@@ -25,7 +25,7 @@ _REMEDIES = {
     "cell": "correct it, or give blanks={cell!r} if it means no value",
     "unit": "convert it",
     "decimal": "give decimal='.' or decimal=','",
-    "date_order": "give date_order='dmy' or date_order='mdy'",
+    "date_order": "give date_order='dmy', date_order='mdy' or date_order='ymd'",
     "ditto": "write out what it stands for",
 }
 
@@ -56,7 +56,8 @@ def convert_all(table: pa.Table, known: Mapping[str, Known], reading: Reading) -
         pairs = [
             (getattr(known.get(t.column.name), way, ""), getattr(t.column, way)) for t in typed
         ]
-        if any(a and b and a != b and "ymd" not in (a, b) for a, b in pairs):
+        shown = [(a, reading.only_decimal) for a, _ in pairs if way == "decimal"]
+        if any(a and b and a != b and "ymd" not in (a, b) for a, b in pairs + shown):
             each = zip(typed, pairs, strict=True)
             typed = [t._replace(fault=t.doubt) if a and t.doubt else t for t, (a, _) in each]
     return typed
@@ -81,6 +82,8 @@ def plain_types(sample: pa.Table, known: Mapping[str, Known], reading: Reading) 
 def _convert(name: str, cells: pa.ChunkedArray, known: Known, reading: Reading) -> Typed:
     if pa.types.is_dictionary(cells.type):  # a file's declared categories are believed
         known = known or Column(name, "category")
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.float64())
     kind, mark = known and known.kind, (known and known.decimal) or reading.likely_decimal
     mark, stored = reading.decimal or mark, cells.type
     if pa.types.is_timestamp(stored) and kind in (None, "date"):
@@ -97,7 +100,7 @@ def _convert(name: str, cells: pa.ChunkedArray, known: Known, reading: Reading) 
         try:
             cells, mark = cells.cast(pa.string()), "."
         except pa.ArrowException:
-            raise TypeError(f"Column {name!r} holds {stored}; save it as plain values.") from None
+            raise ValueError(f"Column {name!r} holds {stored}; save it as plain values.") from None
     if kind == "category" and not (known and known.categories):
         words = _without(pc.utf8_trim_whitespace(cells), ["", *reading.blanks])
         if not pc.all(pc.string_is_ascii(words)).as_py():

@@ -15,7 +15,7 @@ LOOK = 120  # rows examined for the header
 _MOST_BELOW_NAMES = 2  # rows of the header
 EMPTY, BLANK, VALUE, WORD = range(4)
 IS_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°%/$€£¥].*|[kmcμn]?(?:[mgsnvawjl]|pa|hz)[23]?|k|h|min|bar|rpm"
+    r"[(\[].*[)\]]|.*[°%/$€£¥].*|[kmcμn]?(?:[mgsnvawjl]|pa|hz)[23]?|k|h|min|bar|rpm|pp[mb]"
 )
 IS_REMARK = re.compile(r"[#*]+ |```|(source|notes?|注|备注|数据来源) ?:")
 
@@ -71,6 +71,9 @@ def find_table(
         reading.below_names = set(cells[top + 1 : start].flat)
         if first_row is None and start > top + 1:  # the last holds units; one before it, more names
             units = [(column[start - 1].as_py() or "").strip("()[] -–—") for column in grid]
+            units = [
+                "percent" if unit == "%" else unit for unit in units
+            ]  # as 50% is 0.5, but 50 is 50
             more = (" ".join(filter(None, column[top : start - 1].to_pylist())) for column in grid)
             names = [
                 whole if name is not None else name for name, whole in zip(names, more, strict=True)
@@ -196,7 +199,10 @@ def _is_units(cells: np.ndarray, kinds: np.ndarray, numeric: np.ndarray) -> bool
     if set(cells) <= {"", "-", "--", "–", "—"}:  # no column has a unit
         return True
     words = cells[numeric & (kinds == WORD)]
-    return len(words) > 1 or any(map(IS_UNIT.fullmatch, words))
+    if any(re.match(r"[<>≤≥]|[\d/]+$", word) for word in words):  # a first sample's <0.1 or 1/2
+        return False
+    unlabelled = (kinds[~numeric] != WORD).all()
+    return any(map(IS_UNIT.fullmatch, words)) or (len(set(words)) > 1 and unlabelled)
 
 
 def _count_footer(grid: pa.Table, rows: np.ndarray, numeric: np.ndarray, reading: Reading) -> int:

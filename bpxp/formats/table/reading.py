@@ -23,6 +23,7 @@ class Reading:
     encoding: str = "utf-8"
     separator: str | None = None  # None for a source that is not text
     likely_decimal: str | None = "."  # None when the file gives no clue
+    only_decimal: str = ""  # if some cells of a text file need it, and none the other
     rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # each row's number in the file
     axis: str = "row"  # what those numbers count
     below_names: set[str] = field(default_factory=set)  # the cells between them and the data
@@ -32,8 +33,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal={self.decimal!r} is not a decimal mark; give '.' or ','.")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise ValueError(f"date_order={self.date_order!r} is unknown; give 'dmy' or 'mdy'.")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"date_order={self.date_order!r} is unknown; give dmy, mdy or ymd.")
         self.blanks = [fold(word) for word in self.blanks]
 
     def leave_out(self, rows: np.ndarray, why: str) -> None:
@@ -51,6 +52,8 @@ class Reading:
         """Take the decimal mark that more of the cells need."""
         marked = [cell.strip("-+−% ") for cell in cells if "." in cell or "," in cell]
         point, comma = ({c for c in marked if re.fullmatch(DIGITS[m], fold(c))} for m in ".,")
+        if self.separator and not (point <= comma) == (comma <= point):
+            self.only_decimal = "." if comma <= point else ","
         if self.decimal or len(point) != len(comma):
             self.likely_decimal = self.decimal or ("." if len(point) > len(comma) else ",")
         elif any("," in cell or self.separator == ";" for cell in point):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError
 
+from bpxp.fitted.spelling import spelt
 from bpxp.formats.table.reading import Reading, damaged
 from bpxp.formats.table.sources import as_grid
 
@@ -48,13 +49,12 @@ def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.T
     mark = reading.likely_decimal or "."
 
     def spell(cell: object) -> str:
-        if isinstance(cell, float):
-            return repr(cell).removesuffix(".0").replace(".", mark)
         if isinstance(cell, timedelta):
-            return "{}:{:02}:{:02}".format(
-                *divmod(cell // timedelta(minutes=1), 60), cell.seconds % 60
+            minutes, seconds = divmod(abs(cell.total_seconds()), 60)
+            return (
+                f"{'-' * (cell.days < 0)}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
             )
-        return str(cell)
+        return spelt(cell, mark) if isinstance(cell, float) else str(cell)
 
     return as_grid([[spell(cell) for cell in row] for row in rows])
 

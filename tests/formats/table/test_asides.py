@@ -148,3 +148,38 @@ def test_a_header_of_three_rows_and_its_units(read):
     assert (list(frame), len(frame)) == (["sample no", "peak load", "y"], 12)
     with pytest.raises(ValueError, match="'peak load' is in N, but training's was in kN"):
         read(["sample no,peak load,y", ",N,mm", *ROWS], types=column_types(frame))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,a,b 20,1.2,3.3 40,2.1,4.5 60,, 80,4.2,6.6 100,5,7",
+        "x,a,b 10,1.2,3.3 20,2.1,4.5 30,3,5 40,4.2,6.6 100,,",
+        "id,y S1,9.9 S2,9.5 S3,12.2 S4,7.2 Blank,0.2",
+        "name,age Ann,30 Bob,25 Cy,41 Max,41",
+        "state,a CA,10 TX,14 NY,18 SD,4 WA,3",
+        "element,share C,45.2 H,6.1 O,40.1 S,0.3 N,4",
+    ],
+)
+def test_a_coincidence_leaves_no_sample_out(read, text):
+    assert len(read(text.split())) == len(text.split()) - 1
+
+
+def test_statistics_of_values_that_are_shown_rounded(read):
+    lines = "id,a,b S1,10.1,5.2 S2,10.4,5.5 S3,10.9,5.1 Mean(n=3),10.48,5.25 SD,0.42,0.19"
+    assert len(read(lines.split())) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,a,b s1,ND,ND s2,1.2,3.4 s3,2.2,4.1 s4,5,6",
+        "id,a,b s1,<0.1,<0.1 s2,<0.1,<0.2 s3,2.2,4.1 s4,5,6 s5,1,2",
+        "id,T,mass_g a,1,2.5 b,2,3.5 id,T,mass_mg c,3,2600 d,4,2700",
+        "n,lap 1,12:30 2,23:10 3,1:02:03",
+        "n,day 1,24-01-15 2,24-01-16",
+    ],
+)
+def test_what_only_looks_like_a_header_or_a_time_is_refused(read, text):
+    with pytest.raises(ValueError, match=r"in row \d, column"):
+        read(text.split())

@@ -10,7 +10,7 @@ import pytest
 import scipy.io
 from pandas.testing import assert_frame_equal
 
-from bpxp.formats.table import list_variables, read_table, source_rows
+from bpxp.formats.table import column_types, list_variables, read_table, source_rows
 
 FRAME = pd.DataFrame(
     {
@@ -164,3 +164,10 @@ def test_a_refused_file_is_not_left_open(tmp_path, name):
     mapped = process.memory_maps() if hasattr(process, "memory_maps") else []
     assert held.tb
     assert str(tmp_path / name) not in [each.path for each in [*process.open_files(), *mapped]]
+
+
+def test_a_stored_number_is_never_read_by_another_files_decimal_mark(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n1,5;2\n2,25;3\n")
+    types = column_types(read_table(tmp_path / "t.csv"))
+    path = workbook(tmp_path / "t.xlsx", data=[["a", "b"], [1.125, 1], [2.375, 2]])
+    assert list(read_table(path, types=types)["a"]) == [1.125, 2.375]

@@ -1,0 +1,212 @@
+"""Which runs to do next: by expected improvement (Jones et al. 1998), or where least is known."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import erfcx, log_ndtr
+from scipy.stats import qmc
+
+from bpxp.backend.blas import one_blas_thread
+from bpxp.common import checks
+from bpxp.explore import goals
+from bpxp.explore.constraints import linear
+from bpxp.explore.search import TOLERANCE, Limit, evolved
+from bpxp.explore.space import Space, as_table, runs_of
+from bpxp.fitted import Column, FittedModel, Schema, describe, member, transforms
+from bpxp.fitted.intervals import Separate
+
+_CANDIDATES, _MOST_RUNS = 1024, 1000
+_SAME = 1e-3  # in ranges: a run this near to another repeats it
+_GAP_DOUBT = 0.5  # of the model's usual error, that is put down to a gap among the runs
+_DEVIATION_A_MEDIAN = 1.48  # for normal errors
+_FAR_SHORT = -1e4  # in deviations, past which the series for the improvement loses its digits
+
+
+def suggest(
+    model: Any,
+    n: int = 1,
+    maximize: Any = None,
+    minimize: Any = None,
+    target: Any = None,
+    *,
+    bounds: Any = None,
+    fixed: Mapping[Any, Any] | None = None,
+    whole: Iterable[Any] = (),
+    constraints: Any = None,
+    subject_to: Mapping[Any, Any] | None = None,
+    X: Any = None,
+    seed: int = 0,
+) -> Any:
+    """The next n runs, all different, as rows that `predict` takes. The settings are `optimize`'s.
+
+    With a goal, each is the run that is expected to improve most on the best so far. With none, it
+    is where the model knows least. X is the runs done so far, which a response surface remembers.
+    With None for the model, they are a first design that fills `bounds`.
+
+    Examples
+    --------
+    >>> bpxp.suggest(None, 10, bounds={"temp": (40, 80), "catalyst": ["Pd", "Pt"]}).shape
+    (10, 2)
+    """
+    n, rng = checks.whole("n", n), np.random.default_rng(seed)
+    if n > _MOST_RUNS:
+        raise ValueError(f"n must be at most {_MOST_RUNS:,}. For more, use scipy.stats.qmc.")
+    if model is None:
+        if any(each is not None for each in (maximize, minimize, target, subject_to, X)):
+            raise ValueError("A first design has no goal and no rows. For those, give a model.")
+        return _first_design(n, bounds, fixed or {}, whole, constraints, rng)
+    fitted = describe(model)
+    runs = runs_of(fitted, X)
+    space = Space.of(fitted, runs, bounds, fixed, whole, constraints)
+    signs = goals.directions(fitted.outputs, maximize, minimize)
+    limits = goals.limits(fitted.outputs, subject_to)
+    picked = np.empty((0, len(space.low)))
+    with one_blas_thread:
+        x = space.sample(_CANDIDATES, rng)
+        x = x if runs is None else np.vstack([x, space.nearest(runs)])
+        outlook = _Outlook(
+            fitted, space, runs, signs, goals.limits(fitted.outputs, target), limits, x
+        )
+        for _ in range(n):
+            merit = outlook.merit(picked, rng)
+            best = evolved(merit, space, x, rng)[:1]
+            if not np.isfinite(merit(best)[0]):
+                raise ValueError(
+                    f"The bounds and constraints allow {len(picked)} new runs, not {n}."
+                )
+            picked = np.vstack([picked, best])
+    return as_table(fitted.schema, picked)
+
+
+@dataclass(frozen=True)
+class _Outlook:
+    model: FittedModel
+    space: Space
+    runs: np.ndarray | None
+    signs: dict[int, float]
+    targets: Sequence[Limit]
+    limits: Sequence[Limit]
+    sample: np.ndarray  # of the space
+
+    def merit(self, picked: np.ndarray, rng: np.random.Generator) -> Any:
+        """Minus the log of what a further run is worth, once those `picked` have been done."""
+        space, everywhere = self.space, self.model.answers(self.sample[:_CANDIDATES])
+        scale = np.where(np.ptp(everywhere, axis=0) > 0, everywhere.std(axis=0), 1.0)
+        done = picked if self.runs is None else np.vstack([self.runs, picked])
+        # With several goals, each run serves another mixture of them (Knowles 2006).
+        weights = np.zeros(len(scale))
+        weights[list(self.signs)] = rng.dirichlet([1.0] * len(self.signs)) * list(
+            self.signs.values()
+        )
+        weights /= scale
+        aimed = np.isin(np.arange(len(scale)), [limit.output for limit in self.targets])
+
+        def cost(y: np.ndarray) -> np.ndarray:
+            return y @ weights + sum(_beyond(y, t).clip(0) / scale[t.output] for t in self.targets)
+
+        seen = self.model.answers(done) if self.runs is not None else everywhere
+        allowed = np.all(
+            [_beyond(seen, limit) <= 0 for limit in self.limits] + [np.ones(len(seen))], axis=0
+        )
+        best = cost(seen)[allowed].min() if allowed.any() else cost(seen).max()
+        # A run tells of its surroundings, out to about the usual distance from one.
+        among = done if self.runs is not None else self.sample[-32:]
+        reach = max(np.median(space.distances(self.sample[:256], among).min(axis=1)), _SAME)
+
+        def merit(x: np.ndarray) -> np.ndarray:
+            y, to_done = self.model.answers(x), space.distances(x, done)
+            novelty = -np.expm1(-((to_done / reach) ** 2))
+            usual, doubt = _doubt(self.model, x, scale)
+            doubt = np.hypot(
+                doubt, _GAP_DOUBT * usual * np.sqrt(novelty.min(axis=1, initial=1))[:, None]
+            )
+            doubt *= np.sqrt(novelty[:, len(done) - len(picked) :].prod(axis=1))[:, None]
+            doubt = np.maximum(doubt, TOLERANCE * scale)
+            if self.signs or self.targets:
+                deviation = np.linalg.norm(doubt * (abs(weights) + aimed / scale), axis=1)
+                worth = np.log(deviation) + _log_improvement((best - cost(y)) / deviation)
+            else:
+                worth = np.log(np.linalg.norm(doubt / scale, axis=1))
+            for limit in self.limits:
+                worth += log_ndtr(-_beyond(y, limit) / doubt[:, limit.output])
+            barred = (to_done < _SAME).any(axis=1) | (space.violations(x) > TOLERANCE).any(axis=1)
+            return np.where(barred | np.isnan(worth), np.inf, -worth)
+
+        return merit
+
+
+def _beyond(y: np.ndarray, limit: Limit) -> np.ndarray:
+    """How far each row is outside the limit; negative within it."""
+    return np.maximum(limit.low - y[:, limit.output], y[:, limit.output] - limit.high)
+
+
+def _log_improvement(z: np.ndarray) -> np.ndarray:
+    """log(φ(z) + z Φ(z)), without underflow far below the best (Ament et al. 2023)."""
+    below = np.clip(-abs(z), _FAR_SHORT, 0)
+    short = (
+        np.log1p(below * np.sqrt(np.pi / 2) * erfcx(-below / np.sqrt(2)))
+        - np.log(2 * np.pi) / 2
+        - z**2 / 2
+    )
+    return np.where(z > 0, np.log(abs(z) + np.exp(short)), short)
+
+
+def _doubt(model: FittedModel, x: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The model's usual error; and the deviation of its answers at x, without the noise."""
+    intervals = model.intervals
+    if isinstance(intervals, Separate):
+        usual, doubt = np.zeros(len(scale)), np.zeros((len(x), len(scale)))
+        for which, schema, own in intervals.parts:
+            part = replace(model.only(which), schema=schema, intervals=own)
+            usual[which], doubt[:, which] = _doubt(part, x, scale[which])
+        return usual, doubt
+    usual = scale / 2
+    if intervals and len(intervals.residuals):
+        usual = _DEVIATION_A_MEDIAN * np.median(abs(intervals.residuals), axis=0)
+        if posterior := intervals.posterior:
+            noise = np.array([each.noise.sum() for each in posterior.processes])[posterior.owners]
+            relative = np.maximum(posterior.variances(x) - noise, 0) / posterior.typical
+            return usual, usual * np.sqrt(relative)
+    variance = np.zeros((len(x), len(scale)))  # among the networks of each kind
+    for kind in model.members:
+        each = np.hstack(list(kind.each(member.outputs, x)))
+        spread = np.std([transforms.apply([model.scaling], y, np) for y in each], axis=0)
+        variance += (kind.shares.sum() * spread) ** 2
+    if intervals and intervals.extent:
+        variance += intervals.extent.deviation(x, model.schema) ** 2
+    return usual, np.sqrt(variance)
+
+
+def _first_design(
+    n: int, bounds: Any, fixed: Mapping[Any, Any], whole: Any, constraints: Any, rng: Any
+) -> Any:
+    """A Latin hypercube; or, under constraints, allowed rows that are each far from the rest."""
+    if not isinstance(bounds, Mapping):
+        raise ValueError("A first design needs bounds=, such as {'temp': (40, 80)}.")
+    levels = {str(k): v for k, v in bounds.items()} | {str(k): [v] for k, v in fixed.items()}
+    columns = tuple(
+        Column(name, "category", tuple(given))
+        if any(isinstance(v, str) for v in given)
+        else Column(name)
+        for name, given in levels.items()
+    )
+    schema = replace(Schema.of_numbers(list(levels), True), columns=columns)
+    space = Space.within(schema, levels, None, whole)
+    each = [constraints] if isinstance(constraints, str) else constraints or ()
+    space = replace(space, constraints=tuple(linear(text, schema) for text in each))
+    cube = qmc.LatinHypercube(len(columns), optimization="random-cd" if n <= 100 else None, rng=rng)
+    rows = space.from_unit(cube.random(n))
+    if space.constraints or len(np.unique(rows, axis=0)) < n:
+        x = np.unique(space.sample(max(_CANDIDATES, 8 * n), rng), axis=0)
+        if len(x := x[(space.violations(x) <= TOLERANCE).all(axis=1)]) < n:
+            raise ValueError(
+                f"Only {len(x)} runs are allowed by the bounds and constraints, not {n}."
+            )
+        nearest, order = np.full(len(x), np.inf), [int(rng.integers(len(x)))]
+        for _ in range(n - 1):
+            nearest = np.minimum(nearest, space.distances(x, x[order[-1:]])[:, 0])
+            order.append(int(nearest.argmax()))
+        rows = x[order]
+    return as_table(schema, rows)
