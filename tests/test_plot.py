@@ -1,5 +1,7 @@
 """Each plot draws the right numbers on the axes that it is given."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +89,40 @@ def test_without_axes_a_plot_makes_its_own():
     ax = bpxp.plot.predicted_vs_actual([1, 2], [1, 2])
     assert ax is plt.gca()
     plt.close(ax.figure)
+
+
+@pytest.fixture(scope="module")
+def surface():
+    x = pd.DataFrame(np.random.default_rng(0).random((20, 3)), columns=["a", "b", "c"])
+    return bpxp.MLPRegressor().fit(x, x.a**2 - x.b + x.c + np.sin(99 * x.c) / 1e3), x
+
+
+def test_effects_and_contours_are_slices_of_the_truth(surface):
+    model, x = surface
+    (ax,) = bpxp.plot.effects(model, inputs="a", at={"b": 0.5, "c": 0}, figure=Figure())
+    a, y = ax.lines[0].get_data()
+    assert_allclose(y, a**2 - 0.5, atol=0.01)
+    assert ax.collections  # the band
+
+    ax = bpxp.plot.contour(model, "b", "a", at={"c": 0}, ax=Figure().subplots())
+    assert_allclose(np.sort(ax.lines[0].get_xdata()), np.sort(x.b))
+    assert ax.collections[0].zmax == pytest.approx(x.a.max() ** 2 - x.b.min(), abs=0.01)
+
+
+def test_a_decision_boundary_and_a_diagram_show_the_weights():
+    net = bpxp.Network([2, 2], dtype="float64")
+    net.weights = [[[0, 1, 0], [0, 0, 1]]]  # the first class if x1 > x2
+    x = np.random.default_rng(0).normal(size=(30, 2))
+    ax = bpxp.plot.decision_boundary(net, x, x.argmax(axis=1), ax=Figure().subplots())
+    region = ax.collections[0].get_paths()[0]
+    assert region.contains_points([(0.5, 0.3), (0.3, 0.5)]).tolist() == [True, False]
+    texts = [text.get_text() for text in bpxp.plot.network(net, ax=Figure().subplots()).texts]
+    assert texts[:4] == ["1.00", "0.00", "0.00", "1.00"]
+
+
+def test_a_label_falls_back_on_a_font_that_has_its_letters():
+    """Matplotlib's own STIX fonts have this one, and its default lacks it."""
+    ax = bpxp.plot.predicted_vs_actual([1, 2, 4], [2, 4, 8], name="⌓", ax=Figure().subplots())
+    ax.figure.savefig(io.BytesIO())  # which would warn of a missing glyph
+    assert len(ax.xaxis.label.get_fontfamily()) == 2
+    assert "Fit: 2 x" in ax.get_legend().get_texts()[0].get_text()

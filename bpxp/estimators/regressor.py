@@ -123,7 +123,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _fitted_apart(
         self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
     ) -> Self | None:
-        values = samples.blanks_for_masked(y)
+        values: Any = samples.blanks_for_masked(y)
         if (
             values.shape[1:] in ((), (0,), (1,))
             or values.ndim > 2

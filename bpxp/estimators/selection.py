@@ -241,7 +241,8 @@ class Contest:
         if lead.surface is None or lead.variances is None:
             return Outcome(groups, unseen)
         typical = np.median(lead.variances[held], axis=0)
-        posterior = lead.surface.posterior(typical, self.build.summary.matrix)
+        y = self.build.blank.scaling.value(self.trainer.data.t[self._rows_to_learn], np)
+        posterior = lead.surface.posterior(typical, self.build.summary.matrix, y)
         return Outcome(groups, unseen, posterior, lead.variances)
 
     def _finished(self, entry: Entry) -> Group:

@@ -33,6 +33,8 @@ _MOST_FOR_PRODUCTS, _MOST_FOR_BUMPS, _MOST_FOR_GAUSSIANS = 32, 32, 512  # inputs
 # In the log of the evidence. Logs must earn their place, since few rows can favour them by luck.
 # And a surface that is so near the best could win on other rows, so the test lets it try.
 _ODDS_AGAINST_LOGS, _NEAR = 5.0, 8.0
+# Whoever sets several factors at three to five levels expects the response to bend.
+_DESIGN_LEVELS, _ODDS_FOR_A_BEND = 5, 3.0
 _MOST_SWING = 1.5  # times the targets' range
 _ODDS_A_PRIOR = 0.7  # what tuning a prior for each column gains when they are in truth alike
 
@@ -140,13 +142,14 @@ class Surface:
     @cached_property
     def swings(self) -> bool:
         """Whether Kriging strays far from its targets between two rows, as through a wild one."""
-        for process, t in self.solved if self.kind.name == "kriging" else ():
-            halfway = np.vstack(
-                [(process.z + np.roll(process.z, k, axis=0)) / 2 for k in (1, 2, 3)]
-            )
-            if (np.ptp(process.mean(t, halfway), axis=0) > _MOST_SWING * np.ptp(t, axis=0)).any():
-                return True
-        return False
+        if self.kind.name != "kriging":
+            return False
+        z = self.tuned[0].process.z
+        halfway = np.vstack([(z + np.roll(z, k, axis=0)) / 2 for k in (1, 2, 3)])
+        both = np.hstack([p.mean(t, halfway) for p, t in self.solved]), self.values[self.rows]
+        if self.logs:
+            both = tuple(np.exp(np.minimum(self.logs.deviation * each, 700)) for each in both)  # type: ignore[assignment]
+        return bool((np.ptp(both[0], axis=0) > _MOST_SWING * np.ptp(both[1], axis=0)).any())
 
     @cached_property
     def smearing(self) -> np.ndarray:
@@ -175,12 +178,12 @@ class Surface:
             outputs = (real - logs.scaling.offset) / logs.scaling.scale
         return outputs, np.column_stack(variances)
 
-    def posterior(self, typical: np.ndarray, x: np.ndarray) -> Posterior:
+    def posterior(self, typical: np.ndarray, x: np.ndarray, y: np.ndarray) -> Posterior:
         owners = np.repeat(np.arange(len(self.blocks)), [len(block) for block in self.blocks])
         each = (own.process for own in self.tuned)
         processes = tuple(replace(process, z=process.z.copy()) for process in each)  # as if loaded
         level = np.exp(self.logs.mean) if self.logs else None
-        return Posterior(self.inputs, processes, owners, typical, x, level)
+        return Posterior(self.inputs, processes, owners, typical, x, y, level)
 
 
 def untuned(
@@ -199,6 +202,8 @@ def untuned(
     blocks = np.array_split(np.arange(values.shape[1]), min(values.shape[1], _MOST_PRIORS))
     noise = _FIRST_NOISE * np.array([1.0, groups.max() + 1 < len(groups)])
     summary = summary.only(np.flatnonzero(~summary.unused))
+    levels = [len(np.unique(column)) for column in summary.matrix[:, summary.varying].T]
+    designed = sum(2 < n <= _DESIGN_LEVELS for n in levels) > 1 and max(levels) <= _DESIGN_LEVELS
     for kind in KINDS:
         scales = [summary.inputs(None), *summary.logged_inputs(exact=kind.name != "kriging")]
         for inputs in scales:
@@ -208,7 +213,8 @@ def untuned(
             ]
             columns = transforms.sources(inputs)
             ties = labels_of(0 * columns if kind.alike else columns)
-            own = kind.odds_against + _ODDS_AGAINST_LOGS * (logged or inputs is not scales[0])
+            own = kind.odds_against - _ODDS_FOR_A_BEND * (designed and kind.name == "quadratic")
+            own += _ODDS_AGAINST_LOGS * (logged or inputs is not scales[0])
             handicap = odds + (own + _ODDS_A_PRIOR * ties.max()) * len(blocks)
             if starts and (kind.alike or kind.name != "linear" or ties.any()):
                 each = [starts] * len(blocks)

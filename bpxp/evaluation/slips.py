@@ -7,6 +7,7 @@ from bpxp.fitted.inputs import moments
 from bpxp.fitted.schema import Matrix
 
 _FEWEST_ROWS, _FEWEST_FOR_A_SHIFT = 20, 10
+_ONE_ORDER = 0.5  # in decades: the others must lie within a factor of three
 _FITS_BACK, _SHIFT_SURPRISE = 3, 8  # deviations of the others' logs: once corrected, and as it is
 _MOST_SLIPS, _TAIL = 0.02, 0.1  # of the rows
 _FEWEST_IN_TAIL = 8
@@ -36,10 +37,12 @@ def _shifted(values: np.ndarray) -> np.ndarray:
     decades = np.log10(values / np.median(values))
     shifts = np.rint(decades)
     rest, odd = decades[shifts == 0], np.flatnonzero(shifts)
-    if len(odd) > np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL):
+    if len(odd) > np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL) or np.ptp(rest) > _ONE_ORDER:
         return odd[:0]
     fits_back = abs((decades - shifts)[odd] - rest.mean()) <= _FITS_BACK * rest.std()
-    return odd[fits_back & (abs(decades[odd]) > _SHIFT_SURPRISE * rest.std())]
+    return (
+        odd if (fits_back & (abs(decades[odd]) > _SHIFT_SURPRISE * rest.std())).all() else odd[:0]
+    )
 
 
 def _wild(values: np.ndarray) -> np.ndarray:

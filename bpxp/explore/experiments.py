@@ -11,17 +11,16 @@ from scipy.stats import qmc
 from bpxp.backend.blas import one_blas_thread
 from bpxp.common import checks
 from bpxp.explore import goals
+from bpxp.explore.belief import Belief, belief
 from bpxp.explore.constraints import linear
 from bpxp.explore.search import TOLERANCE, Limit, evolved
 from bpxp.explore.space import Space, as_table, runs_of
-from bpxp.fitted import Column, FittedModel, Schema, describe, member, transforms
-from bpxp.fitted.intervals import Separate
+from bpxp.fitted import Column, Schema, describe
 
 _CANDIDATES, _MOST_RUNS = 1024, 1000
 _SAME = 1e-3  # in ranges: a run this near to another repeats it
 _GAP_DOUBT = 0.5  # of the model's usual error, that is put down to a gap among the runs
-_DEVIATION_A_MEDIAN = 1.48  # for normal errors
-_FAR_SHORT = -1e4  # in deviations, past which the series for the improvement loses its digits
+_TAIL = 4.0  # deviations: beyond these a model is wrong more often than a normal tail allows
 
 
 def suggest(
@@ -66,8 +65,10 @@ def suggest(
     with one_blas_thread:
         x = space.sample(_CANDIDATES, rng)
         x = x if runs is None else np.vstack([x, space.nearest(runs)])
+        spread = fitted.answers(x).std(axis=0)
+        scale, targets = np.where(spread > 0, spread, 1.0), goals.limits(fitted.outputs, target)
         outlook = _Outlook(
-            fitted, space, runs, signs, goals.limits(fitted.outputs, target), limits, x
+            belief(fitted, space, scale), scale, space, runs, signs, targets, limits, x
         )
         for _ in range(n):
             merit = outlook.merit(picked, rng)
@@ -82,7 +83,8 @@ def suggest(
 
 @dataclass(frozen=True)
 class _Outlook:
-    model: FittedModel
+    expected: Belief
+    scale: np.ndarray  # how much each output varies
     space: Space
     runs: np.ndarray | None
     signs: dict[int, float]
@@ -92,8 +94,7 @@ class _Outlook:
 
     def merit(self, picked: np.ndarray, rng: np.random.Generator) -> Any:
         """Minus the log of what a further run is worth, once those `picked` have been done."""
-        space, everywhere = self.space, self.model.answers(self.sample[:_CANDIDATES])
-        scale = np.where(np.ptp(everywhere, axis=0) > 0, everywhere.std(axis=0), 1.0)
+        space, scale = self.space, self.scale
         done = picked if self.runs is None else np.vstack([self.runs, picked])
         # With several goals, each run serves another mixture of them (Knowles 2006).
         weights = np.zeros(len(scale))
@@ -106,7 +107,7 @@ class _Outlook:
         def cost(y: np.ndarray) -> np.ndarray:
             return y @ weights + sum(_beyond(y, t).clip(0) / scale[t.output] for t in self.targets)
 
-        seen = self.model.answers(done) if self.runs is not None else everywhere
+        seen = self.expected(self.sample if self.runs is None else done).mean
         allowed = np.all(
             [_beyond(seen, limit) <= 0 for limit in self.limits] + [np.ones(len(seen))], axis=0
         )
@@ -116,9 +117,8 @@ class _Outlook:
         reach = max(np.median(space.distances(self.sample[:256], among).min(axis=1)), _SAME)
 
         def merit(x: np.ndarray) -> np.ndarray:
-            y, to_done = self.model.answers(x), space.distances(x, done)
+            (y, doubt, usual), to_done = self.expected(x), space.distances(x, done)
             novelty = -np.expm1(-((to_done / reach) ** 2))
-            usual, doubt = _doubt(self.model, x, scale)
             doubt = np.hypot(
                 doubt, _GAP_DOUBT * usual * np.sqrt(novelty.min(axis=1, initial=1))[:, None]
             )
@@ -126,7 +126,9 @@ class _Outlook:
             doubt = np.maximum(doubt, TOLERANCE * scale)
             if self.signs or self.targets:
                 deviation = np.linalg.norm(doubt * (abs(weights) + aimed / scale), axis=1)
-                worth = np.log(deviation) + _log_improvement((best - cost(y)) / deviation)
+                z = (best - cost(y)) / deviation
+                z = np.where(z < -_TAIL, -_TAIL - np.log(np.maximum(-z / _TAIL, 1)), z)
+                worth = np.log(deviation) + _log_improvement(z)
             else:
                 worth = np.log(np.linalg.norm(doubt / scale, axis=1))
             for limit in self.limits:
@@ -144,39 +146,13 @@ def _beyond(y: np.ndarray, limit: Limit) -> np.ndarray:
 
 def _log_improvement(z: np.ndarray) -> np.ndarray:
     """log(φ(z) + z Φ(z)), without underflow far below the best (Ament et al. 2023)."""
-    below = np.clip(-abs(z), _FAR_SHORT, 0)
+    below = -abs(z)
     short = (
         np.log1p(below * np.sqrt(np.pi / 2) * erfcx(-below / np.sqrt(2)))
         - np.log(2 * np.pi) / 2
         - z**2 / 2
     )
     return np.where(z > 0, np.log(abs(z) + np.exp(short)), short)
-
-
-def _doubt(model: FittedModel, x: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The model's usual error; and the deviation of its answers at x, without the noise."""
-    intervals = model.intervals
-    if isinstance(intervals, Separate):
-        usual, doubt = np.zeros(len(scale)), np.zeros((len(x), len(scale)))
-        for which, schema, own in intervals.parts:
-            part = replace(model.only(which), schema=schema, intervals=own)
-            usual[which], doubt[:, which] = _doubt(part, x, scale[which])
-        return usual, doubt
-    usual = scale / 2
-    if intervals and len(intervals.residuals):
-        usual = _DEVIATION_A_MEDIAN * np.median(abs(intervals.residuals), axis=0)
-        if posterior := intervals.posterior:
-            noise = np.array([each.noise.sum() for each in posterior.processes])[posterior.owners]
-            relative = np.maximum(posterior.variances(x) - noise, 0) / posterior.typical
-            return usual, usual * np.sqrt(relative)
-    variance = np.zeros((len(x), len(scale)))  # among the networks of each kind
-    for kind in model.members:
-        each = np.hstack(list(kind.each(member.outputs, x)))
-        spread = np.std([transforms.apply([model.scaling], y, np) for y in each], axis=0)
-        variance += (kind.shares.sum() * spread) ** 2
-    if intervals and intervals.extent:
-        variance += intervals.extent.deviation(x, model.schema) ** 2
-    return usual, np.sqrt(variance)
 
 
 def _first_design(

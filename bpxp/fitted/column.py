@@ -15,6 +15,7 @@ from bpxp.fitted import spelling
 from bpxp.fitted.spelling import BLANKS, DITTOS, MARKS, ORDERS, WEAK_BLANKS, Amount, fold
 
 Kind = Literal["number", "date", "category"]
+ANY_UNIT = "*"  # for a column that is known to hold numbers, but not in what
 _DATE_NAME = re.compile(
     r"(?i)date|datum|day|timestamp|fecha|jour|日期|日付|(^|[^a-z])(tag|dt|data)$"
 )
@@ -173,7 +174,7 @@ class Cells:
         for each, count in zip(amounts, self.counts.tolist(), strict=True):
             units[each.unit if each else ""] += count * bool(each)
         unit = max(units, key=units.__getitem__, default="")
-        if known and (known.unit or known.decimal):  # a number with no unit is then in training's
+        if known and known.unit != ANY_UNIT:  # a number with no unit is then in training's
             unit = known.unit
             alike = self._where(lambda a: not a or a.unit in ("", unit), amounts)
             self._require(alike, f"is not in {unit or 'plain numbers'}, as training's were", "unit")
@@ -206,7 +207,10 @@ class Cells:
         if unit and unit != spelling.TRUTH:
             example = {"%": ", so 50% is 0.5", spelling.CLOCK: ", so 08:30 is 8.5"}.get(unit, "")
             notes.append(f"numbers are in {unit}{example}")
-        return Found(Column(self.name, unit=unit, decimal=mark), values, notes, assumed)
+        shown = usual or conventions.decimal or any(set(MARKS) & set(text) for text in self.plain)
+        return Found(
+            Column(self.name, unit=unit, decimal=mark if shown else ""), values, notes, assumed
+        )
 
     def _dates(self, known: Column | None) -> Found:
         each = (

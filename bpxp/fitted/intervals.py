@@ -28,6 +28,7 @@ class Posterior:
     owners: np.ndarray  # for each output, the number of its process
     typical: np.ndarray  # for each output, the variance at a row that was left out
     rows: np.ndarray  # that it learnt from, as the schema reads them
+    targets: np.ndarray  # theirs, in real units
     level: np.ndarray | None  # each output's geometric mean, if the surface is of its logs
 
     def variances(self, x: np.ndarray) -> np.ndarray:

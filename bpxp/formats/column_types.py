@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 
 from bpxp.fitted import Column, describe, frames
+from bpxp.fitted.column import ANY_UNIT
 from bpxp.fitted.spelling import TRUTH, fold
 
 OTHERS = "*"  # in `types`, the key for every column that it does not name
 _TYPES: dict[str, dict[str, Any]] = {
-    "number": {},
+    "number": {"unit": ANY_UNIT},
     "boolean": {"unit": TRUTH},
     "date": {"kind": "date"},
     "text": {"kind": "category"},
@@ -26,7 +27,7 @@ def column_types(source: Any) -> dict[str, dict[str, Any]]:
         columns, as_read = [], frames.as_read(source)[0]
         for name, values in source.dropna(axis=1, how="all").items():
             kind = {"b": "boolean", "M": "date", "O": "text"}.get(values.dtype.kind, "number")
-            column = as_read.get(name) or Column(name, **_TYPES[kind])
+            column = as_read.get(name) or Column(name, **_TYPES[kind] if kind != "number" else {})
             words = values.dropna().unique().tolist() if kind == "text" else ()
             columns.append(replace(column, categories=tuple(words)))
     return {c.name: asdict(c) | {"categories": list(map(str, c.categories))} for c in columns}

@@ -92,6 +92,7 @@ def test_mistyped_targets_are_named_and_left_out():
     "draw",
     [
         lambda rng: rng.lognormal(0, 2, 500),
+        lambda rng: make_friedman1(500, 5, noise=0.5, random_state=rng.integers(999))[1],
         lambda rng: rng.pareto(1.2, 500),
         lambda rng: rng.standard_t(2, 500),
         lambda rng: rng.exponential(size=500) * (rng.random(500) < 0.01),

@@ -74,7 +74,8 @@ def _check_intervals(intervals: Intervals, columns: tuple[Column, ...], outputs:
 def _check_posterior(posterior: Posterior, columns: tuple[Column, ...], outputs: int) -> None:
     sizes = {"m": outputs, "2": 2}
     expect("typical variances", posterior.typical, "m", sizes)
-    expect("training rows", posterior.rows, "rc", {"c": len(columns)})
+    expect("training rows", posterior.rows, "rc", known := sizes | {"c": len(columns)})
+    expect("training targets", posterior.targets, "rm", known)
     if posterior.level is not None:
         expect("levels", posterior.level, "m", sizes)
     expect("owners", posterior.owners, "m", sizes, "i")

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bpxp.fitted import frames
+from bpxp.fitted.column import ANY_UNIT
 from bpxp.formats.column_types import OTHERS, column_types, known_columns
 from bpxp.formats.table import bulk
 from bpxp.formats.table.asides import repeated_headers, statistics
@@ -135,7 +136,8 @@ def read_table(
     for column, _, notes, _, fault in typed:
         name, like = column.name, known.get(column.name)
         unit = column.unit or reading.units.get(name, "") * (column.kind == "number")
-        if like and like.unit and (own := reading.units.get(name) or unit) != like.unit and own:
+        own = reading.units.get(name)
+        if like and own and like.unit not in ("", ANY_UNIT, own):
             fault = f"Column {name!r} is in {own}, but training's was in {like.unit}; convert it."
         if fault and strict:
             raise ValueError(fault)

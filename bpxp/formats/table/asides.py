@@ -44,6 +44,7 @@ _LABELS = "|".join(label for label, _ in _STATISTICS)
 _LABELLED = 3  # how many of the first columns may hold a row's label
 _LAST, _MOST_SUSPECTS, _LONG = 12, 3000, 50_000  # rows; a long table's last two are enough
 _ODDS_IF_APART, _ODDS = 30, 1e4  # against a coincidence, for a row that is set apart and for any
+_ODDS_IF_NEXT = 5  # for one that is set apart and follows a statistic
 _FEW_LEVELS = 5  # of a designed factor, whose centre point is the mean by design
 
 
@@ -79,8 +80,10 @@ def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[in
         spans = [above, above[breaks[-1] + 1 :]] if len(breaks) else [above]
         in_block = i - 1 in found or (i in odd and i + 1 in odd and set(range(i, n)) <= odd)
         needed = _ODDS_IF_APART * max(1, len(odd) / 4) if in_block or i in odd else _ODDS
+        needed = _ODDS_IF_NEXT if i - 1 in found and i in odd else needed
         if any(_is_statistic(columns, i, s, label, in_block, needed) for s in spans if len(s) > 1):
             found.append(i)
+    found = [i for i in found if i in odd or set(range(i, n)) <= {*found, *odd}]
     # A label that is mostly on samples is a category.
     uses, fits = Counter(labels.values()), Counter(labels[i] for i in found)
     found = [i for i in found if 2 * fits[labels[i]] >= uses[labels[i]] or not labels[i]]
@@ -177,8 +180,9 @@ def _odds(
         levels = np.unique(values)
         designed = len(levels) <= _FEW_LEVELS and 2 * value == levels[0] + levels[-1]
         doubling = function is np.sum and abs(value) < 2.5 * abs(values).max()
-        grid = np.gcd.reduce(np.rint(np.append(levels[:99], value) / min(step, theirs)).astype(int))
-        step = max(step + 2 * slack, grid * min(step, theirs))  # settings are round numbers
+        grid = theirs * np.gcd.reduce(np.rint(levels[:99] / theirs).astype(int))
+        on_grid = abs(value / grid - np.rint(value / grid)) < 1e-6  # as settings are
+        step = max(step + 2 * slack, grid * on_grid)
         if designed or doubling:  # either is the statistic by the design, and not by a formula
             yield 1
         elif value in levels:

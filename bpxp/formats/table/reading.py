@@ -52,7 +52,7 @@ class Reading:
         """Take the decimal mark that more of the cells need."""
         marked = [cell.strip("-+−% ") for cell in cells if "." in cell or "," in cell]
         point, comma = ({c for c in marked if re.fullmatch(DIGITS[m], fold(c))} for m in ".,")
-        if self.separator and not (point <= comma) == (comma <= point):
+        if self.separator and (point < comma or comma < point):
             self.only_decimal = "." if comma <= point else ","
         if self.decimal or len(point) != len(comma):
             self.likely_decimal = self.decimal or ("." if len(point) > len(comma) else ",")
