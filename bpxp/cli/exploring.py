@@ -37,10 +37,21 @@ def _by_name(option: str, texts: Sequence[str] | None) -> dict[str, Any] | None:
             raise ValueError(f"--{option} takes such as NAME=5 or NAME=1..5, not {text!r}.")
         name, sign, value = parts.groups()
         value = {"<": f"..{value}", ">": f"{value}.."}.get(sign[0], value)
+        new: Any = value
         if ".." in value and option != "fix":
-            found[name] = tuple(end.strip() or None for end in value.split("..", 1))
-        else:
-            found[name] = value.split(",") if option == "bounds" else value
+            new = tuple(end.strip() or None for end in value.split("..", 1))
+        elif "," in value and option == "bounds":
+            new = [*value.split(","), value.split(",")[0]]  # never a pair, which would be a range
+        if name in found:  # as with a>=1 and a<=2
+            ends = (
+                list(zip(found[name], new, strict=False))
+                if type(found[name]) is type(new) is tuple
+                else []
+            )
+            if not ends or any(a and b for a, b in ends):
+                raise ValueError(f"--{option} names {name!r} twice; give it once.")
+            new = tuple(a or b for a, b in ends)
+        found[name] = new
     return found or None
 
 
@@ -61,10 +72,6 @@ def suggest(
     saved: Saved | None, n: int, given: dict[str, Any], out: Path | None, seed: int
 ) -> None:
     settings = arguments(given)
-    if saved is None:
-        for name, levels in (settings["bounds"] or {}).items():
-            numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
-            settings["bounds"][name] = levels if numbers.hasnans else numbers.tolist()
     runs = pd.DataFrame(bpxp.suggest(saved and saved.model, n, **settings, seed=seed))
     if saved:
         runs = runs.set_axis(saved.inputs, axis=1)
@@ -91,7 +98,7 @@ def compressed(saved: Saved, path: Path, data: Path | None, max_weights: int) ->
 
 
 def _plain(table: pd.DataFrame) -> str:
-    return table.to_string(index=False, float_format="{:.5g}".format)
+    return table.to_string(index=False, float_format="{:.7g}".format)
 
 
 def _write(table: pd.DataFrame, out: Path | None) -> None:

@@ -148,7 +148,7 @@ class Surface:
         halfway = np.vstack([(z + np.roll(z, k, axis=0)) / 2 for k in (1, 2, 3)])
         both = np.hstack([p.mean(t, halfway) for p, t in self.solved]), self.values[self.rows]
         if self.logs:
-            both = tuple(np.exp(np.minimum(self.logs.deviation * each, 700)) for each in both)  # type: ignore[assignment]
+            both = tuple(np.exp(np.minimum(self.logs.deviation * each, 700)) for each in both)
         return bool((np.ptp(both[0], axis=0) > _MOST_SWING * np.ptp(both[1], axis=0)).any())
 
     @cached_property

@@ -54,7 +54,7 @@ def calibrated(
     )
     noise, scores = fit_noise(x[some], answers[some], errors / sizes, model.schema, groups, weight)
 
-    extent = before.extent if before else None
+    extent = before.extent if before and len(before.residuals) else None
     if extent is None and not sparse.issparse(x):
         spread = moments(actual[tested], None)[1]
         extent = _extent(model, x if learnt_from is None else learnt_from, errors, spread, engine)

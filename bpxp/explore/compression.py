@@ -1,5 +1,6 @@
 """One small network, taught to imitate a larger model (Buciluă et al. 2006)."""
 
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +13,9 @@ from bpxp.estimators.group import Group
 from bpxp.estimators.recipes import Recipe
 from bpxp.explore.space import Space, runs_of
 from bpxp.fitted import FittedModel, describe, transforms
+from bpxp.fitted.extent import Extent
 from bpxp.fitted.inputs import Summary, moments, root_mean_square, scale_for
+from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.transforms import Floored, LookedUp, Picked, Rescaled, to_probabilities
 from bpxp.network import Network
 from bpxp.nn.tasks import Classes, Values
@@ -54,6 +57,10 @@ def compress(model: Any, X: Any = None, max_weights: int = 500, *, seed: int = 0
     """
     fitted, rng = describe(model), np.random.default_rng(seed)
     most = checks.whole("max_weights", max_weights)
+    if fitted.n_weights <= most and isinstance(model, MLPRegressor | MLPClassifier):
+        same: Any = copy(model)
+        same.compression_ = Compression(fitted.n_weights, fitted.n_weights, {}, {})
+        return same
     given = runs_of(fitted, X, _MOST_GIVEN)
     given = Space.of(fitted).sample(_ROWS, rng) if given is None else given
     x = _made_up(fitted, given, max(_ROWS, min(_ROWS_A_WEIGHT * most, 24_000)), rng)
@@ -71,6 +78,14 @@ def compress(model: Any, X: Any = None, max_weights: int = 500, *, seed: int = 0
     group = Group(inputs, network, network.history, choices)
     kind: Any = MLPRegressor if isinstance(blank.task, Values) else MLPClassifier
     small = kind(hidden_layer_sizes=network.sizes[1:-1], activation="tanh").holding(blank, [group])
+
+    if len(given) > given.shape[1] + 2:  # so that `optimize` still keeps to where the rows lay
+        rows, none = np.tile(given[:2000], (10, 1)), np.zeros((0, len(blank.outputs)))
+        extent = Extent.of(
+            rows, fitted.schema.widened(given), np.zeros((len(blank.outputs), given.shape[1]))
+        )
+        intervals = Intervals(none, extent=extent) if isinstance(blank.task, Values) else None
+        small.model_ = replace(small.model_, intervals=intervals)
 
     new = _made_up(fitted, given, _TEST_ROWS, rng, with_given=False)
     ours, theirs = small.model_.answers(new), fitted.answers(new)

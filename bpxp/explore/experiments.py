@@ -1,5 +1,6 @@
 """Which runs to do next: by expected improvement (Jones et al. 1998), or where least is known."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,8 +15,8 @@ from bpxp.explore import goals
 from bpxp.explore.belief import Belief, belief
 from bpxp.explore.constraints import linear
 from bpxp.explore.search import TOLERANCE, Limit, evolved
-from bpxp.explore.space import Space, as_table, runs_of
-from bpxp.fitted import Column, Schema, describe
+from bpxp.explore.space import Space, as_table, listed, runs_of
+from bpxp.fitted import Column, Schema, cells, describe
 
 _CANDIDATES, _MOST_RUNS = 1024, 1000
 _SAME = 1e-3  # in ranges: a run this near to another repeats it
@@ -78,6 +79,12 @@ def suggest(
                     f"The bounds and constraints allow {len(picked)} new runs, not {n}."
                 )
             picked = np.vstack([picked, best])
+    for limit in limits:
+        if (_beyond(fitted.answers(picked), limit) > _SAME * scale[limit.output]).all():
+            unmet = goals.spelt(limit, fitted.outputs)
+            warnings.warn(
+                f"No run is expected to give {unmet}; these have the best chance.", stacklevel=2
+            )
     return as_table(fitted.schema, picked)
 
 
@@ -159,26 +166,25 @@ def _first_design(
     n: int, bounds: Any, fixed: Mapping[Any, Any], whole: Any, constraints: Any, rng: Any
 ) -> Any:
     """A Latin hypercube; or, under constraints, allowed rows that are each far from the rest."""
-    if not isinstance(bounds, Mapping):
+    if not (isinstance(bounds, Mapping) and bounds):
         raise ValueError("A first design needs bounds=, such as {'temp': (40, 80)}.")
-    levels = {str(k): v for k, v in bounds.items()} | {str(k): [v] for k, v in fixed.items()}
+    levels = {str(k): listed(v) for k, v in {**bounds, **fixed}.items()}
     columns = tuple(
         Column(name, "category", tuple(given))
-        if any(isinstance(v, str) for v in given)
-        else Column(name)
+        if any(isinstance(v, bool) for v in given)
+        else cells.survey(name, np.array(given, object))
         for name, given in levels.items()
     )
     schema = replace(Schema.of_numbers(list(levels), True), columns=columns)
     space = Space.within(schema, levels, None, whole)
-    each = [constraints] if isinstance(constraints, str) else constraints or ()
-    space = replace(space, constraints=tuple(linear(text, schema) for text in each))
+    space = replace(space, constraints=tuple(linear(text, schema) for text in listed(constraints)))
     cube = qmc.LatinHypercube(len(columns), optimization="random-cd" if n <= 100 else None, rng=rng)
     rows = space.from_unit(cube.random(n))
     if space.constraints or len(np.unique(rows, axis=0)) < n:
         x = np.unique(space.sample(max(_CANDIDATES, 8 * n), rng), axis=0)
         if len(x := x[(space.violations(x) <= TOLERANCE).all(axis=1)]) < n:
             raise ValueError(
-                f"Only {len(x)} runs are allowed by the bounds and constraints, not {n}."
+                f"Only {len(x)} runs were found within the bounds and constraints, not {n}."
             )
         nearest, order = np.full(len(x), np.inf), [int(rng.integers(len(x)))]
         for _ in range(n - 1):

@@ -1,6 +1,7 @@
 """How the answers follow the inputs: along slices, and as shares of their variance."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Slices(NamedTuple):
         """Typical is `at`; or else the median or the commonest, or the middle with no rows."""
         fitted = describe(model)
         runs = runs_of(fitted, X)
-        space = Space.of(fitted, runs, bounds, constraints=())
+        space = Space.of(fitted, runs, bounds)
         typical = np.where(space.schema.is_category, space.low, (space.low + space.high) / 2)
         for extent in filter(None, (each.extent for each in own_intervals(fitted))):
             typical = np.where(space.whole | ~space.varies, typical, extent.centre)
@@ -38,6 +39,9 @@ class Slices(NamedTuple):
             ):
                 typical[i] = stats.mode(known).mode if space.whole[i] else np.median(known)
         held = Space.of(fitted, runs, bounds, at, constraints=())
+        space = replace(
+            space, low=np.fmin(space.low, held.low), high=np.fmax(space.high, held.high)
+        )
         return cls(fitted, space, runs, held.nearest(typical[None])[0])
 
     def levels(self, i: int, points: int) -> np.ndarray:
@@ -51,13 +55,21 @@ class Slices(NamedTuple):
         x = np.tile(self.typical, (next(iter(values.values())).size, 1))
         for i, column in values.items():
             x[:, i] = column.ravel()
-        return x
+        return self.space.projected(
+            x, ~self.space.whole & ~np.isin(np.arange(x.shape[1]), list(values))
+        )
+
+    def answers(self, x: np.ndarray) -> np.ndarray:
+        """NaN where no other input could make up for these, as a mixture's must."""
+        possible: Any = (self.space.violations(x) < 1e-6).all(axis=1)
+        return np.where(possible[:, None], self.model.answers(x), np.nan)
 
     def curve(self, i: int, points: int = 80) -> tuple[np.ndarray, np.ndarray, Any]:
         """An input's levels, the answers there, and the ends of their intervals or None."""
         x = self.rows({i: (levels := self.levels(i, points))})
         ends = self.model.interval(x, COVERAGE) if self.model.intervals else None
-        return levels, self.model.answers(x), ends
+        y = self.answers(x)
+        return levels, y, ends and tuple(end + 0 * y for end in ends)
 
 
 def sensitivity(
@@ -70,7 +82,12 @@ def sensitivity(
     `optimize`'s. Each is an estimate, to about 0.01.
     """
     fitted = describe(model)
-    space = Space.of(fitted, runs_of(fitted, X), bounds, fixed, constraints=())
+    space = Space.of(fitted, runs_of(fitted, X), bounds, fixed)
+    for each in space.constraints:
+        if (each.coefficients != 0)[space.varies].any():
+            raise ValueError(
+                f"Sobol indices need independent inputs, but {each.text}. Use rank_inputs."
+            )
     varied = np.flatnonzero(space.varies)
     if not 0 < len(varied) <= _MOST_VARIED:
         raise ValueError(f"From 1 to {_MOST_VARIED} inputs must vary, not {len(varied)}. Fix some.")

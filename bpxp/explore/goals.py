@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bpxp.explore.search import Limit
-from bpxp.explore.space import position
+from bpxp.explore.space import listed, position
 
 
 def directions(outputs: Sequence[str], maximize: Any, minimize: Any) -> dict[int, float]:
@@ -17,7 +17,7 @@ def directions(outputs: Sequence[str], maximize: Any, minimize: Any) -> dict[int
             raise ValueError(f"The model has several outputs. Name one of {list(outputs[:20])}.")
         if given is None or (given is False and "False" not in outputs):
             continue
-        for name in given if isinstance(given, list | tuple) else [given]:
+        for name in listed(given):
             j = 0 if name is True and len(outputs) == 1 else position(name, outputs, "output")
             if signs.setdefault(j, sign) != sign:
                 raise ValueError(f"{outputs[j]!r} cannot be both maximised and minimised.")
@@ -34,8 +34,8 @@ def limits(outputs: Sequence[str], given: Any) -> list[Limit]:
     for name, ends in (given or {}).items():
         low, high = ends if isinstance(ends, list | tuple) else (ends, ends)
         low, high = -np.inf if low is None else float(low), np.inf if high is None else float(high)
-        if not low <= high:
-            raise ValueError(f"{name!r} cannot be from {low:g} to {high:g}. Give the lower first.")
+        if not low <= high or (np.isinf(low) and np.isinf(high)):
+            raise ValueError(f"{name!r} cannot be from {low:g} to {high:g}. Give a number, or two.")
         found.append(Limit(position(name, outputs, "output"), low, high))
     return found
 

@@ -48,7 +48,7 @@ class Optimum:
     def __str__(self) -> str:
         width = max(map(len, [*self.inputs, *self.outputs])) + 2
         lines = [
-            f"  {name:<{width}}{value:.5g}"
+            f"  {name:<{width}}{value:.8g}"
             if isinstance(value, float)
             else f"  {name:<{width}}{value}"
             for name, value in self.inputs.items()
@@ -86,8 +86,8 @@ def optimize(
         default an input has its training range.
     fixed : ``{input: value}``.
     whole : the inputs that take whole numbers.
-    constraints : linear ones on the inputs, such as ``["a + b + c = 1", "a <= 2 * b"]``. By
-        default, any equalities that all the training rows kept.
+    constraints : linear ones on the inputs, such as ``["a + b + c = 1", "a <= 2 * b"]``. Any
+        equality that all the training rows kept is kept too, unless this is ``[]``.
     subject_to : ``{output: (low, high)}``, with None for no end.
     X : the training rows, to tell how far the answer is from them.
 
@@ -121,7 +121,7 @@ def optimize(
             rows = _front(searches, rows, x, rng)
 
     found = [_described(fitted, space, row, runs, coverage) for row in rows]
-    notes = [f"It keeps {each.text}." for each in space.constraints if constraints is None]
+    notes = [f"It keeps {each.text}." for each in space.constraints if each.kept]
     for each in [] if signs else targets:
         got = found[0].outputs[outputs[each.output]]
         if abs(got - np.clip(got, each.low, each.high)) > _SAME * scale[each.output]:
@@ -222,7 +222,7 @@ def _described(
 ) -> Optimum:
     x, names, intervals = row[None], np.array(space.schema.names), {}
     y = model.answers(x)
-    if model.intervals:
+    if model.intervals and len(model.intervals.residuals):
         low, high = (end[0].tolist() for end in model.interval(x, coverage))
         intervals = dict(zip(model.outputs, zip(low, high, strict=True), strict=True))
     gap = np.minimum(row - space.low, space.high - row) / space.span

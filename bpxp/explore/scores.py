@@ -54,10 +54,15 @@ def metrics(model: Any, X: Any, y: Any, splits: Mapping[str, Any] | None = None)
     y = y.reshape(len(y), -1)
     if splits is None:
         return _measured(fitted, answers, y)
-    each = (
-        (name, np.arange(len(y))[np.asarray(rows)]) for name, rows in splits.items() if len(rows)
+    try:
+        each = [(name, np.arange(len(y))[rows]) for name, rows in splits.items()]
+    except IndexError as error:
+        raise ValueError(
+            f"splits must hold numbers of the {len(y)} rows, from 0: {error}."
+        ) from None
+    return Table(
+        (name, _measured(fitted, answers[rows], y[rows])) for name, rows in each if len(rows)
     )
-    return Table((name, _measured(fitted, answers[rows], y[rows])) for name, rows in each)
 
 
 def _measured(model: FittedModel, answers: np.ndarray, y: np.ndarray) -> Table:

@@ -1,7 +1,7 @@
 """The least of a cost over a `Space`: batched evolution finds the basins, SciPy their floors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -94,6 +94,11 @@ class Search:
         return x[np.argsort(self.merit(x), kind="stable")]
 
     def polished(self, row: np.ndarray) -> np.ndarray:
+        if (
+            counted := self.space.counted & (self.space.span > 1)
+        ).any():  # first as if they were not
+            relaxed = replace(self, space=replace(self.space, whole=self.space.whole & ~counted))
+            row = self.ranked(np.vstack([row, self.space.nearest(relaxed.polished(row)[None])]))[0]
         constrained = self.limits or self.space.constraints
         found = self._within_limits(row) if constrained else self._descended(row[None], 40)
         return self.ranked(np.vstack([row, self.space.nearest(found)]))[0]

@@ -13,7 +13,7 @@ from scipy.stats import qmc
 
 from bpxp.data.arrays import dense, some_rows
 from bpxp.explore.constraints import Linear, kept_in_training, linear
-from bpxp.fitted import FittedModel, Schema, cells
+from bpxp.fitted import Column, FittedModel, Schema, cells
 from bpxp.fitted.intervals import Intervals, Separate
 from bpxp.fitted.spelling import TRUTH, fold
 
@@ -26,11 +26,30 @@ def position(name: Any, names: Sequence[str], what: str) -> int:
     for same in (str, fold):
         if found := [i for i, each in enumerate(names) if same(each) == same(str(name))]:
             return found[0]
-    if type(name) is int and 0 <= name < len(names):
+    numbered = any(each.isdecimal() for each in names) and what == "output"  # as classes may be
+    if type(name) is int and 0 <= name < len(names) and not numbered:
         return name
     close = difflib.get_close_matches(str(name), names, 1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose among {list(names[:20])}."
     raise ValueError(f"The model has no {what} {name!r}; {hint}")
+
+
+def listed(given: Any) -> list[Any]:
+    """One thing or several, as a list."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _values(column: Column, given: list[Any]) -> np.ndarray:
+    try:
+        values = cells.read(np.array(given, object).reshape(len(given)), column)
+    except ValueError:
+        raise ValueError(f"{column.name!r} takes {column.kind}s, and not {given}.") from None
+    if column.kind == "category" and (values == cells.UNKNOWN).any():
+        known = list(column.categories[:20])
+        raise ValueError(f"{column.name!r} has the categories {known}, and not all of {given}.")
+    return values
 
 
 def own_intervals(model: FittedModel) -> list[Intervals]:
@@ -42,7 +61,8 @@ def own_intervals(model: FittedModel) -> list[Intervals]:
 def runs_of(model: FittedModel, X: Any = None, most: int = _MOST_RUNS) -> np.ndarray | None:
     """Some rows of X; or else the training rows, which only a response surface keeps."""
     if X is not None:
-        x = model.schema.read(X)
+        if not (x := model.schema.read(X)).shape[0]:
+            raise ValueError("X has no rows. Give the training rows, or leave it out.")
         return dense(x[np.sort(some_rows(x.shape[0], most))])
     kept = [each.posterior.rows for each in own_intervals(model) if each.posterior]
     return np.unique(np.vstack(kept), axis=0) if kept else None
@@ -90,55 +110,56 @@ class Space:
     ) -> "Space":
         schema = model.schema if runs is None else model.schema.widened(runs)
         space = cls.within(schema, bounds, fixed, whole, _yes_or_no(model, runs))
-        if constraints is None:
-            return replace(space, constraints=tuple(kept_in_training(model, runs)))
-        each = [constraints] if isinstance(constraints, str) else constraints
-        return replace(space, constraints=tuple(linear(one, schema) for one in each))
+        own = [linear(text, schema) for text in listed(constraints)]
+        replaced = [each.coefficients != 0 for each in own if each.low == each.high]
+        kept = [
+            each
+            for each in (kept_in_training(model, runs) if own or constraints is None else ())
+            if not any(np.array_equal(each.coefficients != 0, inputs) for inputs in replaced)
+        ]
+        return replace(space, constraints=(*own, *kept))
 
     @classmethod
     def within(
-        cls, schema: Schema, bounds: Any, fixed: Any, whole: Iterable[Any], yes_or_no: Any = False
+        cls, schema: Schema, bounds: Any, fixed: Any, whole: Any, yes_or_no: Any = False
     ) -> "Space":
         names, (low, high) = schema.names, schema.ranges.T.copy()
         is_whole = schema.is_category | yes_or_no
-        is_whole[
-            [position(n, names, "input") for n in ([whole] if isinstance(whole, str) else whole)]
-        ] = True
-        choices = {
-            int(i): np.arange(len(schema.columns[i].categories), dtype=float)
-            for i in np.flatnonzero(schema.is_category)
-        }
-        bounds = (
-            bounds if bounds is None or isinstance(bounds, Mapping) else dict(enumerate(bounds))
-        )
+        is_whole[[position(name, names, "input") for name in listed(whole)]] = True
+        categories = np.flatnonzero(schema.is_category).tolist()
+        choices = {i: np.arange(len(schema.columns[i].categories), dtype=float) for i in categories}
+        bounds = bounds if isinstance(bounds, Mapping) else dict(enumerate(listed(bounds)))
         held = {name: [value] for name, value in (fixed or {}).items()}
-        for name, given in [*(bounds or {}).items(), *held.items()]:
+        for name, given in [*bounds.items(), *held.items()]:
             i = position(name, names, "input")
-            given = list(given) if isinstance(given, list | tuple | set | np.ndarray) else [given]
-            values = cells.read(np.array(given, object), schema.columns[i])
-            if i in choices and (values == cells.UNKNOWN).any():
-                known = list(schema.columns[i].categories[:20])
-                raise ValueError(
-                    f"{names[i]!r} has the categories {known}, and not all of {given}."
-                )
+            values = _values(schema.columns[i], listed(given) or [None])
             if i in choices or len(values) != 2:
                 choices[i] = np.unique(values)
             else:
                 low[i], high[i] = np.where(np.isnan(values), (low[i], high[i]), values)
+        low[is_whole], high[is_whole] = np.ceil(low[is_whole]), np.floor(high[is_whole])
         for i, values in choices.items():
-            low[i], high[i], is_whole[i] = (
-                (*values[[0, -1]], True) if len(values) else (np.nan, np.nan, True)
-            )
-        counted = is_whole & np.isin(np.arange(len(names)), list(choices), invert=True)
-        low[counted], high[counted] = np.ceil(low[counted]), np.floor(high[counted])
+            low[i], high[i] = values[[0, -1]] if len(values) else (np.nan, np.nan)
+            is_whole[i] = True
         for i, name in enumerate(names):
-            unused = schema.had_blanks[i] and np.isnan([low[i], high[i]]).all()
-            if not (unused or i in choices or -np.inf < low[i] <= high[i] < np.inf):
+            unknown = np.isnan([low[i], high[i]]).all()
+            if i in choices or (unknown and schema.had_blanks[i]):
+                continue
+            if unknown:
                 raise ValueError(
-                    f"{name!r} cannot run from {low[i]:g} to {high[i]:g}. Give bounds=, the lower "
-                    "first; or the rows X, to take their range."
+                    f"The model keeps no range for {name!r}. Give the training rows X."
+                )
+            if not -np.inf < low[i] <= high[i] < np.inf:
+                raise ValueError(
+                    f"{name!r} cannot run from {low[i]:g} to {high[i]:g}. Give both its bounds, "
+                    "the lower first."
                 )
         return cls(schema, low, high, is_whole, {i: v for i, v in choices.items() if len(v) > 1})
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """Which inputs take any whole number in a range."""
+        return self.whole & self.varies & ~np.isin(np.arange(len(self.low)), list(self.choices))
 
     @cached_property
     def varies(self) -> np.ndarray:
@@ -169,23 +190,30 @@ class Space:
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """Allowed rows near these. Some may still break a constraint."""
         x = np.clip(np.where(np.isnan(x), self.low, x), self.low, self.high)
-        x[:, self.whole & self.varies] = np.round(x[:, self.whole & self.varies])
         for i, values in self.choices.items():
             x[:, i] = values[abs(x[:, [i]] - values).argmin(axis=1)]
+        smooth = self.varies & ~self.whole
+        if self.counted.any():
+            x = self.projected(x, smooth | self.counted)
+            x[:, self.counted] = np.round(x[:, self.counted])
+        x = self.projected(x, smooth)
+        for each in self.constraints:  # what rounding has left over goes to whole numbers in turn
+            for i in np.flatnonzero(self.counted & (each.coefficients != 0)).tolist():
+                steps = np.round(each.excess(x) / each.coefficients[i], 6)
+                steps = np.sign(steps) * np.ceil(abs(steps))
+                x[:, i] = np.clip(x[:, i] - steps, self.low[i], self.high[i])
+        return x
+
+    def projected(self, x: np.ndarray, movable: np.ndarray) -> np.ndarray:
+        """Onto each constraint in turn, along those movable inputs that no bound has stopped."""
         for _ in range(_PROJECTIONS if self.constraints else 0):
-            for each in self.constraints:  # along the inputs that are not yet stopped by a bound
+            for each in self.constraints:
                 excess = each.excess(x)[:, None]
-                way = (
-                    -np.sign(excess)
-                    * each.coefficients
-                    * self.span**2
-                    * (self.varies & ~self.whole)
-                )
+                way = -np.sign(excess) * each.coefficients * self.span**2 * movable
                 way *= np.where(way > 0, x < self.high, x > self.low)
                 reach = abs(way @ each.coefficients)[:, None]
-                x = np.clip(
-                    x + way * abs(excess) / np.where(reach > 0, reach, 1), self.low, self.high
-                )
+                moved = x + way * abs(excess) / np.where(reach > 0, reach, 1)
+                x = np.clip(moved, self.low, self.high)
             if self.violations(x).max() < 1e-12:
                 break
         return x

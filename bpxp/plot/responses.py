@@ -60,7 +60,7 @@ def effects(
     for ax, i in zip(axes, columns, strict=False):
         levels, answers, ends = slices.curve(i)
         low, high = (end[:, j] for end in ends or (answers, answers))
-        banded = ends is not None and np.isfinite(high).all()
+        banded = ends is not None and not np.isinf(high).any()
         if slices.space.whole[i] and len(levels) <= _MOST_CLASSES + 2:
             spread = abs(np.array([low, high]) - answers[:, j]) if banded else None
             ax.errorbar(range(len(levels)), answers[:, j], spread, fmt="o", capsize=3)
@@ -133,6 +133,8 @@ def decision_boundary(
 ) -> Axes:
     """Where a classifier picks each class, over two inputs, with the rows X by their labels y."""
     plain = Slices.of(model, X, None)
+    if len(inputs) != 2:
+        raise ValueError(f"inputs must name two, not {inputs!r}.")
     if isinstance(task := plain.model.task, Values) and len(plain.model.outputs) > 1:
         raise ValueError("decision_boundary takes a classifier. For values, use contour.")
     space, columns = plain.space, [position(n, plain.model.schema.names, "input") for n in inputs]
@@ -144,7 +146,10 @@ def decision_boundary(
     p = np.concatenate([1 - p, p], axis=-1) if p.shape[-1] == 1 else p
     labels, y = np.asarray(task.labels if isinstance(task, Classes) else (0, 1)), to_numpy(y)
     actual = labels[y.argmax(axis=1)] if y.ndim == 2 and y.shape[1] > 1 else y.ravel()
-    rows = space.schema.read(X)
+    if len(rows := space.schema.read(X)) != len(actual):
+        raise ValueError(
+            f"X has {len(rows)} rows and y has {len(actual)}. Each needs one a sample."
+        )
     for k, label in enumerate(labels[:_MOST_CLASSES]):
         lead = p[..., k] - np.delete(p, k, axis=-1).max(axis=-1)
         ax.contourf(*grid, lead, [0, np.inf], colors=f"C{k}", alpha=0.18)
@@ -165,13 +170,13 @@ def _plane(slices: Slices, x: Any, y: Any, ax: Axes | None, points: int = 60) ->
             f"{x!r} and {y!r} must be two numbers that vary. For a category, use effects."
         )
     grid = np.meshgrid(*(np.linspace(space.low[i], space.high[i], points) for i in (a, b)))
-    answers = slices.model.answers(slices.rows({a: grid[0], b: grid[1]}))
+    answers = slices.answers(slices.rows({a: grid[0], b: grid[1]}))
     ax = axes_or_new(ax)
     ax.set(xlabel=label_of(schema.names[a]), ylabel=label_of(schema.names[b]))
     _scale(ax.xaxis, slices, a)
     _scale(ax.yaxis, slices, b)
     others = [i for i in np.flatnonzero(space.varies).tolist() if i not in (a, b)]
-    if 0 < len(others) <= _MOST_HELD_NAMED:
+    if 0 < len(others) <= _MOST_HELD_NAMED and not space.constraints:
         values = (_spelt(shown(schema, i, slices.typical[i])) for i in others)
         pairs = zip((schema.names[i] for i in others), values, strict=True)
         held = (f"{label_of(name, 14)} = {label_of(value, 14)}" for name, value in pairs)

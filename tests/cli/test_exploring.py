@@ -17,7 +17,7 @@ def test_a_whole_study(run):
     run("train t.csv --target y,cost --folds 1", charts=True)
     assert "The two leading inputs" in Path("t-model/report.html").read_text("utf-8")
 
-    run("optimize t-model --maximize y --limit cost=..55 --whole n --out best.csv")
+    run("optimize t-model --maximize y --limit cost<=55 --limit cost>=45 --whole n --out best.csv")
     best = pd.read_csv("best.csv").iloc[0]
     assert [best.temp, best.n, best.kind] == pytest.approx([55, 4, "Pt"], abs=0.1)
     assert "trade-offs" in run("optimize t-model --maximize y --minimize cost --fix kind=Pd").out

@@ -110,8 +110,30 @@ def test_a_rugged_network_is_searched_as_well_as_by_differential_evolution(seed)
         updating="deferred",
     )
     assert bpxp.optimize(net, minimize=True, bounds=[(-2, 2)] * 4).outputs["y1"] < peer.fun + 1e-3
-    with pytest.raises(ValueError, match="Give bounds="):
+    with pytest.raises(ValueError, match="keeps no range"):
         bpxp.optimize(net, minimize=True)
+
+
+def test_a_rounded_mixture_is_kept_beside_a_cap_and_by_a_compressed_model():
+    exact = np.random.default_rng(0).dirichlet([2] * 3, 30)
+    x = pd.DataFrame(exact.round(2), columns=["T", "t", "c"])
+    model = bpxp.MLPRegressor().fit(x, exact @ [10, 5, 2] + np.sin(6 * exact[:, 1]))
+    for each in model, bpxp.compress(model, x, model.describe().n_weights - 1):
+        best = bpxp.optimize(each, True, constraints="T <= 0.4")
+        assert best.inputs["T"] == pytest.approx(0.4)
+        assert sum(best.inputs.values()) == pytest.approx(1)
+    with pytest.raises(ValueError, match=r"independent inputs, but T \+ t \+ c = 1"):
+        bpxp.sensitivity(model)
+
+
+def test_whole_numbers_with_a_fixed_sum():
+    names = list("abcde")
+    asked = {"bounds": dict.fromkeys(names, (0, 400)), "whole": names}
+    x = bpxp.suggest(None, 35, constraints="a + b + c + d + e = 1000", **asked)
+    assert (x.sum(axis=1) == 1000).all()
+    top = np.array([150, 250, 210, 190, 200])
+    model = bpxp.MLPRegressor().fit(x, np.square(x - top).sum(axis=1))
+    assert [*bpxp.optimize(model, minimize=True, **asked).inputs.values()] == top.tolist()
 
 
 def test_a_matlab_net_and_a_class_can_be_optimised():

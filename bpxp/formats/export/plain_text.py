@@ -3,6 +3,7 @@
 import json
 import keyword
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,7 +25,8 @@ def equation(model: Any, digits: int = 8) -> str:
     """One assignment a line, from the raw inputs to the answers, with so many significant digits.
 
     A plane or a quadratic surface is multiplied out as a polynomial. A comparison counts as 1 or 0,
-    and no input may be blank. For a model of over 5,000 weights, `compress` it first.
+    a date is days since 1970, and no input may be blank. Names keep only their ASCII letters and
+    digits. For a model of over 5,000 weights, `compress` it first.
 
     Examples
     --------
@@ -65,7 +67,7 @@ class _Writer:
             set(_FUNCTIONS.split()),
         )
         self.scaling = model.scaling  # which a polynomial takes into itself
-        self.inputs = [self._name(column.name, "x") for column in model.columns]
+        self.inputs = [self._name(c.name, f"x{i}") for i, c in enumerate(model.columns)]
         self.outputs = [self._name(f"P_{n}" if model.classes else n, "y") for n in model.outputs]
         choice = {"where": "(({0})*{y} + (1 - ({0}))*({2}))"}
         # Centres keep every digit, since a large one would lose the input's own.
@@ -74,7 +76,7 @@ class _Writer:
         )
 
     def _name(self, text: str, stem: str = "v") -> str:
-        name = re.sub(r"\W+", "_", text).strip("_")
+        name = re.sub(r"[^A-Za-z0-9]+", "_", unicodedata.normalize("NFKD", text)).strip("_")
         name = name if name[:1].isalpha() else stem + name
         while name in self.taken or keyword.iskeyword(name):
             name += "_"
