@@ -35,7 +35,6 @@ _MOST_FOR_PRODUCTS, _MOST_FOR_BUMPS, _MOST_FOR_GAUSSIANS = 32, 32, 512  # inputs
 _ODDS_AGAINST_LOGS, _NEAR = 5.0, 8.0
 # Whoever sets several factors at three to five levels expects the response to bend.
 _DESIGN_LEVELS, _ODDS_FOR_A_BEND = 5, 3.0
-_MOST_SWING = 1.5  # times the targets' range
 _ODDS_A_PRIOR = 0.7  # what tuning a prior for each column gains when they are in truth alike
 
 
@@ -140,18 +139,6 @@ class Surface:
         return [(own.process, t[:, b]) for b, own in zip(self.blocks, self.tuned, strict=True)]
 
     @cached_property
-    def swings(self) -> bool:
-        """Whether Kriging strays far from its targets between two rows, as through a wild one."""
-        if self.kind.name != "kriging":
-            return False
-        z = self.tuned[0].process.z
-        halfway = np.vstack([(z + np.roll(z, k, axis=0)) / 2 for k in (1, 2, 3)])
-        both = np.hstack([p.mean(t, halfway) for p, t in self.solved]), self.values[self.rows]
-        if self.logs:
-            both = tuple(np.exp(np.minimum(self.logs.deviation * each, 700)) for each in both)
-        return bool((np.ptp(both[0], axis=0) > _MOST_SWING * np.ptp(both[1], axis=0)).any())
-
-    @cached_property
     def smearing(self) -> np.ndarray:
         """What to add to a fitted log, so that its exponential is the mean (Duan 1983)."""
         assert self.logs is not None
@@ -245,8 +232,7 @@ def _search(
 
 
 def _near_the_best(surfaces: list[Surface]) -> list[Surface]:
-    ranked = sorted(surfaces, key=lambda surface: (surface.swings, surface.cost))
-    ranked = [surface for surface in ranked if surface.swings == ranked[0].swings]
+    ranked = sorted(surfaces, key=lambda surface: surface.cost)
     return [surface for surface in ranked if surface.cost <= ranked[0].cost + _NEAR]
 
 

@@ -134,11 +134,10 @@ def test_a_plane_on_two_levels_stays_a_plane_between_them():
     )
 
 
-def test_a_wild_target_among_few_rows_does_not_make_the_surface_swing():
+def test_a_slipped_decimal_point_is_found_among_few_rows():
     rng = np.random.default_rng(2)
     x, new = rng.uniform(1, 10, (19, 2)), rng.uniform(1, 10, (300, 2))
     y = (50 + x @ [2, -1] + rng.normal(0, 0.3, 19)) * np.where(np.arange(19) == 3, 10, 1)
-    assert MLPRegressor(outliers="keep").fit(x, y).predict(new).max() < 1.5 * y.max()
     with pytest.warns(UserWarning, match="mistyped"):
         assert rmse(MLPRegressor().fit(x, y).predict(new), 50 + new @ [2, -1]) < 0.3
 

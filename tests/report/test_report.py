@@ -106,7 +106,7 @@ def test_a_regression_page_keeps_names_as_text_and_needs_no_other_file():
         "Predicted against actual",
         "Errors",
         "Which inputs matter",
-        "Learning curves",
+        "The two leading inputs",
     ]
 
 

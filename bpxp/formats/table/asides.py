@@ -165,7 +165,7 @@ def _odds(
     """For each cell, those against its matching as it does by chance; 0 if it does not."""
     for value, column in cells:
         values = column[above] if above[-1] >= len(above) else column[: len(above)]
-        values = values[~np.isnan(values)] if np.isnan(values.sum()) else values
+        values = values if np.isfinite(values.sum()) else values[np.isfinite(values)]
         if len(values) < 2 or not np.isfinite(value):
             yield 0
             continue

@@ -169,6 +169,7 @@ def test_a_message_names_the_cell_and_its_remedy_works(read, content, message, r
         ("x y z\n1 2 3\n4 5\n6 7 8\n", {}, "Row 3 has 2 fields, not 3"),
         ('x,y\n1,a\n2,"b\n3,c\n4,d\n', {}, "quote"),
         (one_column("5 kg|6 kg|300 g"), {}, "'300 g' in row 4.*not a number in kg"),
+        (one_column("inf|1.5|2|3|4|9"), {}, "inf.* in row 2"),
         (one_column("1.5|2.5|3,5"), {}, "'3,5' in row 4"),
         (one_column("2024-01-05|soon|2024-01-07"), {}, "'soon' in row 3.*not a date"),
         (one_column("13/01/2024|14/01/2024|01/15/2024"), {}, "'01/15/2024' in row 4"),
