@@ -136,21 +136,34 @@ def flash(model: Any) -> int:
     return int(sizes.split()[3])
 
 
+def compressed(table: pd.DataFrame, train: np.ndarray, test: np.ndarray) -> list[float]:
+    x, y = table.iloc[:, :-1], table.iloc[:, -1]
+    large, began = bpxp.MLPRegressor().fit(x.iloc[train], y.iloc[train]), time.perf_counter()
+    small = bpxp.compress(large, x.iloc[train], max_weights=500)
+    seconds = time.perf_counter() - began
+    direct = bpxp.MLPRegressor(hidden_layer_sizes=small.hidden_layer_sizes_)
+    models = large, small, direct.fit(x.iloc[train], y.iloc[train])
+    errors = [root_mean_squared_error(y.iloc[test], m.predict(x.iloc[test])) for m in models]
+    return [*errors, flash(small), seconds]
+
+
 def of_compress(folder: Path) -> None:
     header("Table", "Ensemble's RMSE", "At 500 weights", "Ratio", "Direct fit's", "C bytes", "s")
     for name in REGRESSIONS:
         table = pd.read_csv(next(folder.glob(f"{name}.csv*")))
-        train, test = (table.iloc[rows] for rows in next(splits(len(table))))
-        x, y = train.iloc[:, :-1], train.iloc[:, -1]
-        large, began = bpxp.MLPRegressor().fit(x, y), time.perf_counter()
-        small = bpxp.compress(large, x, max_weights=500)
-        seconds = time.perf_counter() - began
-        direct = bpxp.MLPRegressor(hidden_layer_sizes=small.hidden_layer_sizes_).fit(x, y)
-        a, b, c = (
-            root_mean_squared_error(test.iloc[:, -1], m.predict(test.iloc[:, :-1]))
-            for m in (large, small, direct)
+        each = [compressed(table, *split) for split in splits(len(table))]
+        large, small, direct, size, seconds = np.mean(each, axis=0).tolist()
+        row(
+            [
+                name,
+                f"{large:.5g}",
+                f"{small:.5g}",
+                small / large,
+                f"{direct:.5g}",
+                round(size),
+                seconds,
+            ]
         )
-        row([name, f"{a:.5g}", f"{b:.5g}", b / a, f"{c:.5g}", flash(small), seconds])
 
 
 def main() -> None:

@@ -117,7 +117,10 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
             self._widen_ranges(rows.x)
             self.groups_, fixed, _ = open_to_training(self.groups_, rows)
         before, seed = len(self.history) if warm else 0, self._seed()
-        choose, is_category = partial(self._choose, settings), self.model_.schema.is_category
+        choose, is_category = (
+            partial(self._choose, settings, len(rows.t)),
+            self.model_.schema.is_category,
+        )
         choice, data, folds, pooled, too_few = plan(given, choose, self._loss(), is_category, seed)
         score = self._score_outputs if settings.early_stopping else None
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score, deadline)
@@ -165,12 +168,12 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         pairs = zip(self.groups_, recipes, strict=True)
         return [*(replace(trainer, data=data).fit(*pair)[0] for pair in pairs), *fixed]
 
-    def _choose(self, settings: Settings, data: Rows) -> Choice:
+    def _choose(self, settings: Settings, readings: int, data: Rows) -> Choice:
         if self.__sklearn_is_fitted__():
             problem = self._problem(data, None, settings)
             return Choice(None, problem, [warm_recipe(group, problem) for group in self.groups_])
         summary = Summary(data.x, self.model_.schema, data.weight)
-        problem = self._problem(data, summary, settings)
+        problem = replace(self._problem(data, summary, settings), readings=readings)
         return Choice(summary, problem, candidates(problem))
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **declared: Any) -> Self:
@@ -231,6 +234,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
             )
 
     def holding(self, model: FittedModel, groups: list[Group]) -> Self:
+        # For `compress`: become the estimator of networks that were trained elsewhere.
         self.model_, self.n_features_in_ = model, len(model.columns)
         if model.schema.named:
             self.feature_names_in_ = np.array(model.schema.names, object)

@@ -55,6 +55,7 @@ class Problem:
     least_squares: bool = False  # whether the loss is the squared error
     positive: bool = False  # whether every target is
     rows_a_case: float = 0.0  # if it is a truth table, or the like; else 0
+    readings: int = 0  # the rows before twins were merged
 
     @property
     def solver(self) -> str:
@@ -68,7 +69,7 @@ class Problem:
 
     @property
     def large(self) -> bool:
-        return self.rows >= _LARGE
+        return max(self.rows, self.readings) >= _LARGE and not self.small
 
     def weights(self, recipe: Recipe) -> int:
         sizes = [self.inputs + (recipe.steps or 0), *recipe.hidden_layer_sizes, self.outputs]
