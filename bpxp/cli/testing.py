@@ -127,10 +127,8 @@ def _from_all(later: Assessment, rows: int) -> Assessment:
 
 
 def _follow_on(found: Assessment) -> bool:
-    order, t = (
-        np.argsort(found.rows),
-        np.where(np.isnan(found.targets), found.outputs, found.targets),
-    )
+    order = np.argsort(found.rows)
+    t = np.where(np.isnan(found.targets), found.outputs, found.targets)
     return series.errors_follow_on((t - found.outputs)[order], t[order], found.groups[order])
 
 

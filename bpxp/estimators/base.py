@@ -117,10 +117,8 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
             self._widen_ranges(rows.x)
             self.groups_, fixed, _ = open_to_training(self.groups_, rows)
         before, seed = len(self.history) if warm else 0, self._seed()
-        choose, is_category = (
-            partial(self._choose, settings, len(rows.t)),
-            self.model_.schema.is_category,
-        )
+        choose = partial(self._choose, settings, len(rows.t))
+        is_category = self.model_.schema.is_category
         choice, data, folds, pooled, too_few = plan(given, choose, self._loss(), is_category, seed)
         score = self._score_outputs if settings.early_stopping else None
         trainer = Trainer(data, folds, self.n_jobs, bool(self.verbose), score, deadline)

@@ -124,11 +124,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         self, X: Any, y: Any, weight: Any, groups: Any, validation: tuple[Any, Any, Any]
     ) -> Self | None:
         values: Any = samples.blanks_for_masked(y)
-        if (
-            values.shape[1:] in ((), (0,), (1,))
-            or values.ndim > 2
-            or values.dtype.kind not in "fiO"
-        ):
+        several = values.ndim == 2 and values.shape[-1] > 1
+        if not (several and values.dtype.kind in "fiO"):
             return None
         values = cells_of(values.ravel()).astype(float).reshape(values.shape)
         few = 0 < len(values) <= _MOST_ROWS_APART and values.shape[-1] <= _MOST_TARGETS_APART
@@ -142,17 +139,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(
                 "With blank targets, leave out warm_start and X_val; or drop those rows."
             )
-        whole, sets, parts = (
-            self._unfitted(),
-            list(np.arange(len(names))[:, None]) if singly else apart.alike(values),
-            [],
-        )
+        whole = self._unfitted()
+        sets = list(np.arange(len(names))[:, None]) if singly else apart.alike(values)
+        parts = []
         table = whole._table(X, reset=True)
         samples.targets(values, table.shape)
-        schema, weight = (
-            Schema.survey(table),
-            samples.weights(1 if weight is None else weight, len(values)),
-        )
+        schema = Schema.survey(table)
+        weight = samples.weights(1 if weight is None else weight, len(values))
         for outputs in sets:
             one, known = self._unfitted(), ~np.isnan(values[:, outputs[0]])
             one.time_limit = self.time_limit and self.time_limit / len(sets)
@@ -162,12 +155,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             parts.append(apart.Part(outputs, model, one.groups_))
         used = schema.read(table)[np.flatnonzero(weight * ~np.isnan(values).all(axis=1))]
         whole.model_, whole.groups_ = apart.joined(parts, schema.widened(used))
-        whole.sparse_, whole.n_iter_, whole.t_, whole.tally_ = (
-            one.sparse_,
-            one.n_iter_,
-            one.t_,
-            None,
-        )
+        whole.sparse_ = one.sparse_
+        whole.n_iter_ = one.n_iter_
+        whole.t_ = one.t_
+        whole.tally_ = None
         return whole
 
     def _is_left_open(self) -> bool:

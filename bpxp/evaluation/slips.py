@@ -52,10 +52,8 @@ def _wild(values: np.ndarray) -> np.ndarray:
     one exponential distribution (Hill 1975). Its mean is taken from the distances that follow.
     """
     distances = abs(values - np.median(values))
-    most, tail = (
-        int(np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL)),
-        max(_FEWEST_IN_TAIL, int(_TAIL * len(values))),
-    )
+    most = int(np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL))
+    tail = max(_FEWEST_IN_TAIL, int(_TAIL * len(values)))
     order = np.argsort(-distances, kind="stable")[: most + tail + 1]
     if not distances[order[-1]] > 0:  # most values are equal, so there is no scale to judge by
         return order[:0]

@@ -171,11 +171,9 @@ class Summary:
         logs = np.log1p(x / knee)
         if not (suits := abs(skewness(logs)) < abs(skewness(x)) + _MORE_SKEW).any():
             return []
-        columns, knee, (mean, deviation) = (
-            columns[suits],
-            knee[suits],
-            moments(logs[:, suits], None),
-        )
+        columns = columns[suits]
+        knee = knee[suits]
+        (mean, deviation) = moments(logs[:, suits], None)
         logged = Logged(columns, knee, mean, deviation, knee * np.expm1(mean))
         rest = self._standardised(np.setdiff1d(self.numeric, columns))
         parts = logged, rest, self.indicators, *self.effects

@@ -36,10 +36,8 @@ class Schema:
         """What kind each column is, and its categories. The ranges are left to `widened`."""
         given = frames.names(table)
         names = given or [f"x{i}" for i in range(table.shape[1])]
-        schema, known = (
-            cls.of_numbers(names, not frames.are_positions(given)),
-            frames.as_read(table)[0],
-        )
+        schema = cls.of_numbers(names, not frames.are_positions(given))
+        known = frames.as_read(table)[0]
         if frames.all_numbers(table) and not known:
             return schema
         each = (cells.survey(n, frames.column(table, i), known.get(n)) for i, n in enumerate(names))

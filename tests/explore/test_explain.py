@@ -121,11 +121,9 @@ def test_two_c_exports_share_one_file(tmp_path):
 
 
 def test_each_layers_values_make_the_gradients(place):
-    net, x, labels = (
-        bpxp.Network([2, 3, 3], dtype="float64", **place),
-        X[["a", "b (mm)"]].to_numpy(),
-        np.arange(30) % 3,
-    )
+    net = bpxp.Network([2, 3, 3], dtype="float64", **place)
+    x = X[["a", "b (mm)"]].to_numpy()
+    labels = np.arange(30) % 3
     net.forward(x)
     assert net.layers[0].deltas is None
     net.backward(labels)

@@ -106,10 +106,8 @@ def write(plan: Plan) -> bytes:
         info(name, kind, ["rows", len(which)]) for name, (kind, which) in given.items() if which
     ]
 
-    vectors, first = (
-        {"x": graph.raw_inputs(plan, numeric)},
-        "probabilities" if plan.classes else "y",
-    )
+    vectors = {"x": graph.raw_inputs(plan, numeric)}
+    first = "probabilities" if plan.classes else "y"
     for step in plan.steps:
         graph.step(step, vectors)
     graph.add("Identity", vectors["y"], output=first)

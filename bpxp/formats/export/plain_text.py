@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from bpxp.fitted import FittedModel, Member, describe
-from bpxp.fitted.transforms import Indicators, LookedUp, Picked, Rescaled, Scaled, Transform
+from bpxp.fitted.transforms import Indicators, LookedUp, Picked, Rescaled, Transform
 from bpxp.formats.export.formula import OPERATORS, Dialect, Formula, calls
+from bpxp.formats.export.polynomial import is_polynomial, quadratic_forms
 from bpxp.nn.activations import Softmax
 
 _MOST_WEIGHTS = 5000
-_FAR = 100  # standard deviations
 _FUNCTIONS = "sqrt exp log tanh sin cos tan atan sinh cosh floor ceil abs"
 
 
@@ -61,11 +61,9 @@ class _Complete:
 
 class _Writer:
     def __init__(self, model: FittedModel, digits: int) -> None:
-        self.model, self.number, self.taken = (
-            model,
-            f"{{:.{digits}g}}".format,
-            set(_FUNCTIONS.split()),
-        )
+        self.model = model
+        self.number = f"{{:.{digits}g}}".format
+        self.taken = set(_FUNCTIONS.split())
         self.scaling = model.scaling  # which a polynomial takes into itself
         self.inputs = [self._name(c.name, f"x{i}") for i, c in enumerate(model.columns)]
         self.outputs = [self._name(f"P_{n}" if model.classes else n, "y") for n in model.outputs]
@@ -85,7 +83,7 @@ class _Writer:
 
     def lines(self) -> Iterator[str]:
         model = self.model
-        if all(map(_is_polynomial, model.members)):
+        if all(map(is_polynomial, model.members)):
             sums = self._polynomials()
         else:
             terms: list[list[tuple[float, str]]] = [
@@ -103,9 +101,8 @@ class _Writer:
             yield f"{name} = {self._entry(scaling, i, total)}"
 
     def _sum(self, terms: Sequence[tuple[float, str]]) -> str:
-        each = [
-            f"{'-+'[bool(c > 0)]} {self.number(abs(c))}{'*' * bool(n)}{n}" for c, n in terms if c
-        ]
+        """Of coefficients times names, where the constant's name is empty."""
+        each = [f"{'-+'[bool(c > 0)]} {self.number(abs(c))}*{n}".rstrip("*") for c, n in terms if c]
         if len(each) == 1 and terms[-1][0] == 1 and terms[-1][1]:
             return terms[-1][1]
         return re.sub(r"^\+ |(?<=^-) ", "", " ".join(each)) or "0"
@@ -114,11 +111,7 @@ class _Writer:
         if isinstance(transform, LookedUp):
             raise ValueError("An equation cannot hold a table of so many categories. Use export.")
         if isinstance(transform, Indicators):
-            known, k = (
-                self.model.columns[transform.columns[i]].categories,
-                int(transform.category[i]),
-            )
-            return "0" if k < 0 else f"({source} == {json.dumps(known[k], ensure_ascii=False)})"
+            return self._indicator(transform.columns[i], int(transform.category[i]))
         numbers: dict[str, Any] = {key: float(table[i]) for key, table in transform.tables.items()}
         entry = replace(transform, **numbers)
         formula = Formula(type(transform).__name__, lambda x, xp: entry.value(x, _Complete(xp)))
@@ -135,11 +128,10 @@ class _Writer:
             if inputs[-1] != text:
                 yield f"{inputs[-1]} = {text}"
         tables = member.model.split(member.weights.astype(float), np)
+        layers = list(zip(tables, member.model.activations, strict=True))
         for k, share in enumerate(member.shares):
             names = inputs
-            for depth, (table, f) in enumerate(
-                zip(tables, member.model.activations, strict=True), 1
-            ):
+            for depth, (table, f) in enumerate(layers, 1):
                 sums = [
                     self._sum([(c, n) for c, n in zip(row, ["", *names], strict=True) if n != "0"])
                     for row in table[k]
@@ -163,65 +155,19 @@ class _Writer:
                 yield from (f"{name} = {text}", f"{name} = {apply([name])}")
 
     def _polynomials(self) -> list[str]:
-        """Each output as a quadratic form in [1, the raw inputs and indicators]."""
-        model, factors, forms = self.model, {"": 0}, []
-        for member in model.members:
-            entries = []
-            for transform in member.inputs:
-                for i, j in enumerate(transform.columns):
-                    raw = (
-                        self._entry(transform, i, self.inputs[j])
-                        if isinstance(transform, Indicators)
-                        else self.inputs[j]
-                    )
-                    centre, scale = (
-                        (transform.centre[i], transform.scale[i])
-                        if isinstance(transform, Scaled)
-                        else (0, 1)
-                    )
-                    entries.append((factors.setdefault(raw, len(factors)), centre, scale))
-            forms.append(entries)
-        total = np.zeros((model.members[0].model.sizes[-1], len(factors), len(factors)))
-        for member, entries in zip(model.members, forms, strict=True):
-            to_inputs = np.zeros((1 + len(entries), len(factors)))
-            to_inputs[0, 0] = 1
-            for row, (factor, centre, scale) in zip(to_inputs[1:], entries, strict=True):
-                row[[0, factor]] = -centre / scale, 1 / scale
-            first, *last = member.model.split(member.weights.astype(float), np)
-            sums = first @ to_inputs
-            if last:
-                total += np.einsum(
-                    "k,kou,kui,kuj->oij", member.shares, last[0][..., 1:], sums, sums
-                )
-                total[:, 0, 0] += member.shares @ last[0][..., 0]
-            else:
-                total[:, 0] += np.tensordot(member.shares, sums, 1)
-        if type(scaling := model.scaling) is Rescaled:
-            total = total[scaling.columns] * scaling.scale[:, None, None]
-            total[:, 0, 0] += scaling.offset
-            self.scaling = Picked(np.arange(len(total)))
-        total = np.triu(total + np.triu(total.mT, 1))
-        names = list(factors)
-        pairs = [
-            (i, j)
-            for i in range(len(names))
-            for j in range(i, len(names))
-            if "0" not in (names[i], names[j])
-        ]
-        return [
-            self._sum([(form[i, j], f"{names[i]}*{names[j]}".strip("*")) for i, j in pairs])
-            for form in total
-        ]
+        factors, forms = quadratic_forms(self.model)
+        if type(scaling := self.scaling) is Rescaled:
+            forms = forms[scaling.columns] * scaling.scale[:, None, None]
+            forms[:, 0, 0] += scaling.offset
+            self.scaling = Picked(np.arange(len(forms)))
+        names = ["", *(self.inputs[j] if k is None else self._indicator(j, k) for j, k in factors)]
+        used = [i for i, name in enumerate(names) if name != "0"]
+        products = {(i, j): f"{names[i]}*{names[j]}".strip("*") for i in used for j in used}
+        return [self._sum([(form[ij], text) for ij, text in products.items()]) for form in forms]
 
-
-def _is_polynomial(member: Member) -> bool:
-    """Of at most the second degree, in inputs near enough to 0 that its terms keep their digits."""
-    plain = all(
-        type(t) in (Picked, Indicators)
-        or (type(t) is Scaled and (abs(t.centre) < _FAR * abs(t.scale)).all())
-        for t in member.inputs
-    )
-    return plain and [f.name for f in member.model.activations] in (
-        ["linear"],
-        ["square", "linear"],
-    )
+    def _indicator(self, column: int, category: int) -> str:
+        """That of a blank is always 0."""
+        if category < 0:
+            return "0"
+        label = json.dumps(self.model.columns[column].categories[category], ensure_ascii=False)
+        return f"({self.inputs[column]} == {label})"

@@ -68,7 +68,7 @@ def read_table(
     footer : how many rows at the end, not counting empty ones, are not data. With 0, totals
         and statistics are kept wherever they stand.
     transpose : whether samples are in columns.
-    date_order : "dmy" or "mdy", for dates such as 01/02/2024.
+    date_order : "dmy", "mdy" or "ymd", for dates such as 01/02/2024.
     blanks : more words that mean a missing value.
     text : columns to keep as they are written, less surrounding spaces.
     numbers : columns to read as numbers, despite leading zeros or a -999.
@@ -79,11 +79,9 @@ def read_table(
     path = Path(path).expanduser()
     suffix, variables = path.suffix.lower(), _names(variables)
     is_grid = suffix not in (".mat", ".parquet", ".pq")
+    is_text = is_grid and suffix not in WORKBOOKS
     scopes: list[tuple[bool, dict[str, object]]] = [
-        (
-            is_grid and suffix not in WORKBOOKS,
-            {"encoding": encoding, "separator": separator, "quotes": quotes},
-        ),
+        (is_text, {"encoding": encoding, "separator": separator, "quotes": quotes}),
         (is_grid, {"header": header, "first_row": first_row, "footer": footer}),
         (is_grid or suffix == ".mat", {"transpose": transpose}),
         (suffix in WORKBOOKS, {"sheet": sheet}),
@@ -107,9 +105,8 @@ def read_table(
         return from_grid(read_text(data, encoding, separator, quotes, reading), reading)
 
     def types_of(sample: pa.Table, reading: Reading) -> dict[str, pa.DataType]:
-        return plain_types(
-            sample, known_columns(sample.column_names, types or {}, declared), reading
-        )
+        known = known_columns(sample.column_names, types or {}, declared)
+        return plain_types(sample, known, reading)
 
     if suffix == ".mat":
         table, attrs["variables"] = read_mat(path, variables, transpose, reading)

@@ -45,22 +45,20 @@ _LABELLED = 3  # how many of the first columns may hold a row's label
 _LAST, _MOST_SUSPECTS, _LONG = 12, 3000, 50_000  # rows; a long table's last two are enough
 _ODDS_IF_APART, _ODDS = 30, 1e4  # against a coincidence, for a row that is set apart and for any
 _ODDS_IF_NEXT = 5  # for one that is set apart and follows a statistic
+_MOST_WORK = 50_000_000  # suspects times rows
 _FEW_LEVELS = 5  # of a designed factor, whose centre point is the mean by design
 
 
 def repeated_headers(table: pa.Table, reading: Reading) -> list[int]:
     """Rows that hold the names again, with a title above them and the units below."""
-    found, names = set(), list(map(fold, table.column_names))
+    found, names, units = set(), list(map(fold, table.column_names)), {"", *reading.below_names}
     for name in table.column_names[:_LABELLED]:
         is_text = table[name].type == pa.string()
         for i in pc.indices_nonzero(pc.equal(table[name], name)).to_pylist() if is_text else ():
             if len(names) > 1 and all(map(str.startswith, names, _cells(table, i))):
                 title, *rest = _cells(table, max(i - 1, 0))
                 found |= {i - 1, i} if i and not (any(rest) or re.fullmatch(NUMBER, title)) else {i}
-                while (i := i + 1) < len(table) and {*_cells(table, i)} <= {
-                    "",
-                    *reading.below_names,
-                }:
+                while (i := i + 1) < len(table) and {*_cells(table, i)} <= units:
                     found.add(i)
     return sorted(found)
 
@@ -71,34 +69,40 @@ def _cells(table: pa.Table, i: int) -> list[str]:
 
 def statistics(table: pa.Table, typed: list[Typed], reading: Reading) -> list[int]:
     columns = [v for each in typed if (v := _numbers(each, reading)) is not None]
+    if not columns:
+        return []
     n, found, odd = len(table), list[int](), _odd_rows(table, typed)
-    suspects = sorted({*odd, *range(max(2, n - (2 if n > _LONG else _LAST)), n)}) if columns else []
-    labels = {i: _label(table, i) for i in suspects}
+    last = range(max(2, n - (2 if n > _LONG else _LAST)), n)
+    labels = {i: _label(table, i) for i in sorted({*odd, *last})}
     for i, label in labels.items():
         above = np.delete(np.arange(i), found) if found else np.arange(i)
         breaks = np.flatnonzero(np.diff(above) > 1) if found else above[:0]
         spans = [above, above[breaks[-1] + 1 :]] if len(breaks) else [above]
-        in_block = i - 1 in found or (i in odd and i + 1 in odd and set(range(i, n)) <= odd)
+        in_block = i - 1 in found or (i + 1 in odd and _to_the_end(i, n, odd))
         needed = _ODDS_IF_APART * max(1, len(odd) / 4) if in_block or i in odd else _ODDS
         needed = _ODDS_IF_NEXT if i - 1 in found and i in odd else needed
         if any(_is_statistic(columns, i, s, label, in_block, needed) for s in spans if len(s) > 1):
             found.append(i)
-    found = [i for i in found if i in odd or set(range(i, n)) <= {*found, *odd}]
-    # A label that is mostly on samples is a category.
+    found = [i for i in found if i in odd or _to_the_end(i, n, {*found, *odd})]
+
+    # A label that is mostly on samples is a category. One that is mostly on statistics is not.
     uses, fits = Counter(labels.values()), Counter(labels[i] for i in found)
-    found = [i for i in found if 2 * fits[labels[i]] >= uses[labels[i]] or not labels[i]]
-    for i, label in labels.items():
-        last, beside = set(range(i, n)) <= odd | {n - 1}, i - 1 in found or i + 1 in found
-        named = re.fullmatch(f"{_SUM}|{_MEAN}", label) and (uses[label] == 1) & last
-        doubtful = (
-            named or (label and 2 * fits[label] >= uses[label]) or (last and beside and i in odd)
-        )
-        if doubtful and i not in found:
+    summary_labels = {label for label in fits if 2 * fits[label] >= uses[label]}
+    found = [i for i in found if labels[i] in summary_labels or not labels[i]]
+    for i in sorted(labels.keys() - found):
+        label, in_footer = labels[i], _to_the_end(i, n, odd | {n - 1})
+        named = uses[label] == 1 and re.fullmatch(f"{_SUM}|{_MEAN}", label)
+        beside = i in odd and (i - 1 in found or i + 1 in found)
+        if (label and label in summary_labels) or (in_footer and (named or beside)):
             raise ValueError(
                 f"{label!r} in {reading.axis} {reading.rows[i]} may be a summary, but not one that "
                 f"fits the rows above; delete it, or give footer={n - i}, or else footer=0."
             )
     return found
+
+
+def _to_the_end(i: int, n: int, rows: set[int]) -> bool:
+    return all(row in rows for row in range(i, n))
 
 
 def _label(table: pa.Table, i: int) -> str:
@@ -118,7 +122,7 @@ def _numbers(typed: Typed, reading: Reading) -> np.ndarray | None:
 
 def _odd_rows(table: pa.Table, typed: list[Typed]) -> set[int]:
     """Those whose label is a statistic's, or is of another shape than the rest, or ends a run."""
-    odd = set[int]()
+    odd, most = set[int](), min(_MOST_SUSPECTS, _MOST_WORK // len(table))
     for column, each in zip(table.columns[:_LABELLED], typed, strict=False):
         if column.type != pa.string() or (len(table) > _LONG and each.values.dtype.kind != "O"):
             continue
@@ -133,7 +137,7 @@ def _odd_rows(table: pa.Table, typed: list[Typed]) -> set[int]:
         if len(table) <= _MOST_SUSPECTS and each.column.kind == "category":
             same = np.diff(column.combine_chunks().dictionary_encode().indices.to_numpy()) == 0
             rows.append(2 + np.flatnonzero(same[:-1] & ~same[1:] & ~np.append(same[2:], False)))
-        odd.update(*(found.tolist() for found in rows if len(found) <= _MOST_SUSPECTS))
+        odd.update(*(found.tolist() for found in rows if len(found) <= most))
     return odd
 
 

@@ -21,6 +21,7 @@ TIME = pa.timestamp("us")
 USUAL_BLANKS = ["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]
 MISSING_CODES = (-999, -999.25, -999.9, -9999, -9999.9, -99999)
 _MANY_LABELS = 10_000  # distinct words, which are then IDs with no spellings to merge
+_MAYBE_THOUSANDS = r"^[-+]?(\d+|[1-9]\d?\d?[.,]\d{3})$"
 _REMEDIES = {
     "cell": "correct it, or give blanks={cell!r} if it means no value",
     "unit": "convert it",
@@ -45,21 +46,19 @@ def convert_all(table: pa.Table, known: Mapping[str, Known], reading: Reading) -
         try:
             return _convert(name, cells, known.get(name), reading)
         except ValueError as error:
-            return _convert(name, cells, Column(name, "category"), reading)._replace(
-                fault=str(error)
-            )
+            as_text = _convert(name, cells, Column(name, "category"), reading)
+            return as_text._replace(fault=str(error))
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         typed = list(pool.map(convert, table.column_names, table.columns))
     # If one column is plainly not written as the other table's was, no other can be taken to be.
     for way in "decimal", "date_order":
-        pairs = [
-            (getattr(known.get(t.column.name), way, ""), getattr(t.column, way)) for t in typed
-        ]
-        shown = [(a, reading.only_decimal) for a, _ in pairs if way == "decimal"]
-        if any(a and b and a != b and "ymd" not in (a, b) for a, b in pairs + shown):
-            each = zip(typed, pairs, strict=True)
-            typed = [t._replace(fault=t.doubt) if a and t.doubt else t for t, (a, _) in each]
+        before = [getattr(known.get(name), way, "") for name in table.column_names]
+        pairs = [(a, getattr(each.column, way)) for a, each in zip(before, typed, strict=True)]
+        pairs += [(a, reading.only_decimal) for a in before if way == "decimal"]
+        if any(a and b and a != b and "ymd" not in (a, b) for a, b in pairs):
+            each = zip(before, typed, strict=True)
+            typed = [t._replace(fault=t.doubt) if a and t.doubt else t for a, t in each]
     return typed
 
 
@@ -68,11 +67,8 @@ def plain_types(sample: pa.Table, known: Mapping[str, Known], reading: Reading) 
     types, mark = {}, reading.likely_decimal
     for name, cells in zip(sample.column_names, sample.columns, strict=True):
         like = known.get(name)
-        typed = (
-            _by_cast(name, cells, like, mark, reading)
-            if not like or like.decimal in ("", mark)
-            else None
-        )
+        same_mark = not like or like.decimal in ("", mark)
+        typed = _by_cast(name, cells, like, mark, reading) if same_mark else None
         dtype = typed.values.dtype if typed else np.dtype(str)
         zoned = dtype.kind == "M" and _any(pc.ends_with(cells, "Z"))
         types[name] = pa.timestamp("us", "UTC") if zoned else pa.from_numpy_dtype(dtype)
@@ -87,9 +83,8 @@ def _convert(name: str, cells: pa.ChunkedArray, known: Known, reading: Reading) 
     kind, mark = known and known.kind, (known and known.decimal) or reading.likely_decimal
     mark, stored = reading.decimal or mark, cells.type
     if pa.types.is_timestamp(stored) and kind in (None, "date"):
-        return Typed(
-            Column(name, "date"), np.require(cells.cast(TIME, safe=False), requirements="W")
-        )
+        times = np.require(cells.cast(TIME, safe=False), requirements="W")
+        return Typed(Column(name, "date"), times)
     exact = pa.types.is_floating(stored) or (pa.types.is_integer(stored) and not cells.null_count)
     if exact and kind in (None, "number"):
         column = Column(name, decimal=(reading.separator and mark) or "")
@@ -106,15 +101,14 @@ def _convert(name: str, cells: pa.ChunkedArray, known: Known, reading: Reading) 
         if not pc.all(pc.string_is_ascii(words)).as_py():
             words = pa.array([w and unicodedata.normalize("NFC", w) for w in words.to_pylist()])
         return Typed(Column(name, "category"), words.cast(pa.string()).to_pandas())
-    return _by_cast(name, cells, known, mark, reading) or _by_cells(
-        name, cells, known, mark, reading
-    )
+    quick = _by_cast(name, cells, known, mark, reading)
+    return quick or _by_cells(name, cells, known, mark, reading)
 
 
 def _by_cast(
     name: str, cells: pa.ChunkedArray, known: Known, mark: str | None, reading: Reading
 ) -> Typed | None:
-    if pc.any(pc.starts_with(cells[:50], " ")).as_py():
+    if _any(pc.starts_with(cells[:50], " ")):
         cells = pc.ascii_trim_whitespace(cells)
     cells = _without(cells, USUAL_BLANKS + reading.blanks)
     first, kind = cells[:1000].drop_null(), known and known.kind
@@ -133,15 +127,10 @@ def _by_cast(
         values = _cast(cells, pa.float64())
     if values is None or (kind is None and _has_codes(cells, values)):
         return None
-    if values.type != pa.int64() and (known or len(cells) < 1000) and _may_be_thousands(first):
+    unclear = pc.all(pc.match_substring_regex(first, _MAYBE_THOUSANDS)).as_py()
+    if unclear and values.type != pa.int64() and len(cells) < _MANY_LABELS:
         return None  # so that it is known to have been assumed
     return Typed(Column(name, decimal=mark or ""), _tidy(name, values.to_numpy(), known, reading))
-
-
-def _may_be_thousands(cells: pa.ChunkedArray) -> bool:
-    return bool(
-        pc.all(pc.match_substring_regex(cells, r"^[-+]?(\d+|[1-9]\d?\d?[.,]\d{3})$")).as_py()
-    )
 
 
 def _has_codes(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
@@ -173,11 +162,7 @@ def _by_cells(
     name: str, cells: pa.ChunkedArray, known: Known, mark: str | None, reading: Reading
 ) -> Typed:
     conventions = Conventions(reading.decimal, reading.date_order, reading.blanks, mark)
-    if (
-        not known
-        and len(cells) > _MANY_LABELS
-        and len(pc.unique(cells[:_MANY_LABELS])) == _MANY_LABELS
-    ):
+    if not known and len(pc.unique(cells[:_MANY_LABELS])) == _MANY_LABELS:
         some = cells.take(np.arange(0, len(cells), len(cells) // 200)).fill_null("").to_pylist()
         if Cells(name, some, np.ones(len(some), int), conventions).kind == "category":
             words = _without(pc.utf8_trim_whitespace(cells), USUAL_BLANKS + reading.blanks)

@@ -71,13 +71,9 @@ def find_table(
         reading.below_names = set(cells[top + 1 : start].flat)
         if first_row is None and start > top + 1:  # the last holds units; one before it, more names
             units = [(column[start - 1].as_py() or "").strip("()[] -–—") for column in grid]
-            units = [
-                "percent" if unit == "%" else unit for unit in units
-            ]  # as 50% is 0.5, but 50 is 50
+            units = ["percent" if u == "%" else u for u in units]  # 50% is 0.5, but this 50 is 50
             more = (" ".join(filter(None, column[top : start - 1].to_pylist())) for column in grid)
-            names = [
-                whole if name is not None else name for name, whole in zip(names, more, strict=True)
-            ]
+            names = [whole or name for name, whole in zip(names, more, strict=True)]
     if above := [i for i in range(start) if i != top]:
         reading.leave_out(rows[above], "above the data")
     if below := len(grid) - stop:

@@ -26,18 +26,15 @@ import webencodings
 from bpxp.fitted.spelling import NUMBER
 from bpxp.formats.table.reading import Reading, clean_names, damaged
 
-DECOMPRESS: dict[str, Any] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BYTES_TO_DETECT_BY = 1 << 18  # the detector takes a tenth of a second for each megabyte
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 
 def load(path: Path) -> bytes:
-    with damaged(path, EOFError, zlib.error, lzma.LZMAError):
-        return DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
+    opened = OPENERS.get(path.suffix.lower(), open)
+    with damaged(path, EOFError, zlib.error, lzma.LZMAError), opened(path, "rb") as file:
+        return file.read()
 
 
 def read_text(

@@ -1,10 +1,10 @@
 """A workbook's sheet as a grid of strings."""
 
 import re
-import zipfile
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 import pyarrow as pa
@@ -21,10 +21,7 @@ _LARGE_SHEET, _LEAST_FILLED = 2_000_000, 0.02
 
 def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.Table:
     """The named sheet, or else the first that holds a table rather than a few notes."""
-    with (
-        damaged(path, CalamineError, zipfile.BadZipFile),
-        pd.ExcelFile(path, engine="calamine") as workbook,
-    ):
+    with damaged(path, CalamineError, BadZipFile), pd.ExcelFile(path, "calamine") as workbook:
         names = candidates = workbook.sheet_names
         if sheet is not None:
             candidates = [name for name in names if name == sheet] or [
@@ -51,20 +48,17 @@ def read_workbook(path: Path, sheet: str | int | None, reading: Reading) -> pa.T
     def spell(cell: object) -> str:
         if isinstance(cell, timedelta):
             minutes, seconds = divmod(abs(cell.total_seconds()), 60)
-            return (
-                f"{'-' * (cell.days < 0)}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-            )
+            sign = "-" if cell.days < 0 else ""
+            return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
         return spelt(cell, mark) if isinstance(cell, float) else str(cell)
 
     return as_grid([[spell(cell) for cell in row] for row in rows])
 
 
 def _check_extent(path: Path, position: int, name: str) -> None:
-    with zipfile.ZipFile(path) as book:
-        parts = [
-            n for n in book.namelist() if re.fullmatch(rf"xl/worksheets/sheet{position + 1}.xml", n)
-        ]
-        xml = b"".join(map(book.read, parts))
+    with ZipFile(path) as book:
+        part = f"xl/worksheets/sheet{position + 1}.xml"
+        xml = book.read(part) if part in book.namelist() else b""
     cells = re.findall(rb'c r="([A-Z]+)(\d+)"[^>]*[^/]>', xml)
     if not cells:
         return
@@ -72,9 +66,7 @@ def _check_extent(path: Path, position: int, name: str) -> None:
     size = int(cells[-1][1]) * column_index_from_string(right[0].decode())
     if size > _LARGE_SHEET and len(cells) < _LEAST_FILLED * size:
         far = " and ".join(dict.fromkeys(b"".join(cell).decode() for cell in (right, cells[-1])))
-        raise ValueError(
-            f"Sheet {name!r} reaches to {far}, but is nearly empty; delete any stray cell."
-        )
+        raise ValueError(f"Sheet {name!r} reaches to {far}, nearly empty; delete stray cells.")
 
 
 def _sheet_rows(book: Any, name: str, merges: bool) -> list[list[Any]]:

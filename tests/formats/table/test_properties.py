@@ -72,10 +72,8 @@ def random_table(seed):
     names = [f"{kind} {'abcde'[j]}" for j, (kind, *_) in enumerate(columns)]
     dialect = {"delimiter": rng.choice(",;\t"), "lineterminator": rng.choice(["\n", "\r\n"])}
     dialect["quoting"] = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-    title, encoding = (
-        rng.choice(["", "", "Trial 4\n\n"]),
-        rng.choice(["utf-8", "utf-8-sig", "utf-16"]),
-    )
+    title = rng.choice(["", "", "Trial 4\n\n"])
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16"])
 
     def write(path, rows, width=None):
         lines = [names, *([cells[i] for *_, cells in columns] for i in rows)]
