@@ -53,9 +53,9 @@ def backend(session, backend):
 
 @nox.session
 def torch(session):
-    """The suite on PyTorch's tensors, and every path against PyTorch's own optimisers."""
+    """The numerical tests on PyTorch's tensors, and every path against its own optimisers."""
     session.install("-e", ".[test]", TORCH)
-    pytest(session, BPXP_BACKENDS="torch")
+    pytest(session, "-k", "torch", BPXP_BACKENDS="torch")
     pytest(session, "tests/optim/test_against_pytorch.py")
 
 
