@@ -96,6 +96,7 @@ def plan(
         main = trial.at_random(
             groups, np.zeros(len(y)) if classes is None else classes, folds, seed
         )
+        main = main if question.classify else trial.sparing_the_centre(main, x)
     elif order and order.time.min() < 0:
         raise ValueError(f"--time-order needs a date in every row of {order.column!r}.")
     else:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
-from bpxp.evaluation.rows import Rows
+from bpxp.evaluation.rows import Rows, firsts
 from bpxp.evaluation.series import Order
 from bpxp.evaluation.splits import Split, dealt, forwards
 from bpxp.evaluation.twins import find_twins, with_twins
@@ -15,6 +16,7 @@ MOST_TO_FOLD = 2000  # rows; a fifth of more than this is a fair test by itself
 FILE_ORDER = "in the file's order"
 _FOLDS = 5
 _MOST_SINGLY = 30  # runs of values: without a fifth of them, a design may not settle its surface
+_MOST_FACTORS, _FULL_LEVERAGE = 6, 0.99  # so many runs can fit no quadratic of more
 # The test of a series predicts a quarter of it ahead, from each of these shares of it.
 _HORIZON, _ORIGINS = 0.25, (0.5, 0.625, 0.75)
 _FEWEST_TO_FORECAST_FROM = 5  # rows
@@ -46,6 +48,24 @@ def at_random(groups: np.ndarray, classes: np.ndarray, folds: int | None, seed: 
     if n < len(groups):
         method += f", with related rows kept together in {n:,} groups"
     return Trial(splits, groups, method)
+
+
+def sparing_the_centre(trial: Trial, x: pd.DataFrame) -> Trial:
+    """Without its split for a run that alone shows whether a response bends, as a design's centre.
+
+    Its leverage in a quadratic is 1: however good the model, the other runs cannot predict it.
+    """
+    z = x.select_dtypes("number").to_numpy(float)[firsts(trial.groups)]
+    if len(trial.splits) < len(z) or not 1 < z.shape[1] <= _MOST_FACTORS or np.isnan(z).any():
+        return trial
+    z = np.column_stack([np.ones(len(z)), (z - z.mean(axis=0)) / (z.std(axis=0) + 1e-300)])
+    leverage = np.square(orth((z[:, :, None] * z[:, None, :]).reshape(len(z), -1))).sum(axis=1)
+    needed = np.flatnonzero(leverage > _FULL_LEVERAGE)
+    if len(needed) != 1 or np.square(z[:, 1:]).sum(axis=1).argmin() != needed[0]:
+        return trial
+    splits = [split for split in trial.splits if trial.groups[split.held[0]] != needed[0]]
+    method = f"{trial.method}; but the design's centre stays in, as no other run can predict it"
+    return Trial(splits, trial.groups, method)
 
 
 def in_time(order: Order, groups: np.ndarray, folds: int | None) -> Trial:

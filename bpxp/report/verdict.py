@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -104,6 +104,12 @@ def _kind(member: Member) -> str:
     return "a quadratic surface" if first == "square" else _NETWORK
 
 
+def _answering(model: FittedModel, output: int) -> FittedModel:
+    """With only the members that have a say in this output, as targets may be fitted apart."""
+    own = (m for m in model.members if m.model.split(m.weights, np)[-1][:, output, 1:].any())
+    return replace(model, members=tuple(own) or model.members)
+
+
 def _winner(model: FittedModel, lead: int, theirs: str) -> str:
     """What the model is, and how it compares with the plain linear one."""
     kinds = Counter(_kind(member) for member in model.members for _ in member.shares)
@@ -116,7 +122,7 @@ def _winner(model: FittedModel, lead: int, theirs: str) -> str:
     if networks := kinds[_NETWORK]:
         parts.insert(0, "one network" if networks == 1 else f"{networks} networks")
     name = " and ".join(parts)
-    if kinds.total() > 1:
+    if len(kinds) > 1 or networks > 1:
         name = f"a mean of {name}"
     compared = {
         1: f"It does better than a linear model, {theirs}.",
@@ -172,7 +178,7 @@ def _values(findings: Findings, j: int) -> Verdict:
     elif r2[0] <= 0:
         headline = f"The model is no better than the average, with a typical error of {rmse[0]}."
     lead = _lead(misses[0] ** 2, misses[1] ** 2, groups, trifle=1e-10 * actual.var())
-    sentences = [_winner(findings.model, lead, f"whose typical error is {rmse[1]}")]
+    sentences = [_winner(_answering(findings.model, j), lead, f"whose typical error is {rmse[1]}")]
     if found.quadratic is not None:
         lead = _lead(misses[0] ** 2, misses[2] ** 2, groups, trifle=1e-10 * actual.var())
         result = {1: "does worse", 0: "is not clearly different", -1: "does better: prefer it"}

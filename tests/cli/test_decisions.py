@@ -197,3 +197,13 @@ def test_predict_copies_unused_columns_as_written(run):
     run("train t.csv")
     run("predict t-model n.csv --out p.csv")
     assert pd.read_csv("p.csv").lot.tolist() == ["50%", "01/02/2024"]
+
+
+def test_a_composite_designs_centre_stays_in_the_test(run):
+    angles = np.arange(8) * np.pi / 4
+    x = np.vstack([np.c_[np.cos(angles), np.sin(angles)], np.zeros((5, 2))]).round(3)
+    y = 80 + x @ [1, 0.5] - x**2 @ [3, 2] + np.random.default_rng(0).normal(0, 0.1, 13)
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y}).to_csv("t.csv", index=False)
+    said = run("train t.csv").out
+    assert "Tested on 8 unseen rows" in said
+    assert float(said.partition("RMSE")[2].split()[0]) < 0.4
