@@ -43,7 +43,9 @@ def test_the_default_regressor_on_arrays_of_the_card(jit, tmp_path):
 
     bpxp.save(gpu, tmp_path / "m.bpxp")
     again = bpxp.load(tmp_path / "m.bpxp", "cupy", jit=jit)
-    assert_allclose(again.partial_fit(x, y).predict(x), cpu.partial_fit(X, Y).predict(X), atol=1e-6)
+    assert_allclose(
+        again.partial_fit(x, y).predict(x), cpu.partial_fit(X, Y).predict(X), atol=1e-4
+    )  # Kriging's sums cancel
     bpxp.export(again, tmp_path / "m.py")
     assert_allclose(runpy.run_path(tmp_path / "m.py")["predict"](X), again.predict(x))
 
