@@ -43,9 +43,8 @@ def test_the_default_regressor_on_arrays_of_the_card(jit, tmp_path):
 
     bpxp.save(gpu, tmp_path / "m.bpxp")
     again = bpxp.load(tmp_path / "m.bpxp", "cupy", jit=jit)
-    assert_allclose(
-        again.partial_fit(x, y).predict(x), cpu.partial_fit(X, Y).predict(X), atol=1e-4
-    )  # Kriging's sums cancel
+    # What a surface leaves to learn is tiny, and Adam scales it up together with its rounding.
+    assert_allclose(again.partial_fit(x, y).predict(x), cpu.partial_fit(X, Y).predict(X), atol=1e-4)
     bpxp.export(again, tmp_path / "m.py")
     assert_allclose(runpy.run_path(tmp_path / "m.py")["predict"](X), again.predict(x))
 
