@@ -78,9 +78,8 @@ class Page(HTMLParser):
         found = assess(fit, x, y, classify, planned(x, y, classify=classify, folds=2).main)
         model = fit(np.arange(len(x)))
         self.tags, self.links, self.texts = [], [], {}
-        self.feed(
-            report.render(model, x, y, findings(found), HOSTILE, [("File", HOSTILE)], HOSTILE)
-        )
+        learnt = findings(found, model.describe())
+        self.feed(report.render(model, x, y, learnt, HOSTILE, [("File", HOSTILE)], HOSTILE))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
