@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from bpxp.estimators.recipes import USUAL_ALPHA, Recipe, obeying
 from bpxp.estimators.settings import STOCHASTIC, Settings
 from bpxp.fitted.inputs import STEPS_APART
+from bpxp.nn.model import count_weights
 
 # Sizes of table, in rows.
 _FEWEST_FOR_A_SURFACE, _MOST_FOR_A_SURFACE = 3, 600  # its cost is the cube of the rows
@@ -73,7 +73,7 @@ class Problem:
 
     def weights(self, recipe: Recipe) -> int:
         sizes = [self.inputs + (recipe.steps or 0), *recipe.hidden_layer_sizes, self.outputs]
-        return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
+        return count_weights(sizes)
 
     def affords(self, recipe: Recipe) -> bool:
         """Whether Levenberg-Marquardt, in the smaller of its forms, is within its budget."""

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from bpxp.fitted.inputs import Summary, moments, root_mean_square, scale_for
 from bpxp.fitted.intervals import Intervals
 from bpxp.fitted.transforms import Floored, LookedUp, Picked, Rescaled, to_probabilities
 from bpxp.network import Network
+from bpxp.nn.model import count_weights
 from bpxp.nn.tasks import Classes, Values
 from bpxp.optim.lbfgs import LBFGS
 from bpxp.optim.levenberg_marquardt import LevenbergMarquardt
@@ -79,13 +79,11 @@ def compress(model: Any, X: Any = None, max_weights: int = 500, *, seed: int = 0
     kind: Any = MLPRegressor if isinstance(blank.task, Values) else MLPClassifier
     small = kind(hidden_layer_sizes=network.sizes[1:-1], activation="tanh").holding(blank, [group])
 
-    if len(given) > given.shape[1] + 2:  # so that `optimize` still keeps to where the rows lay
-        rows, none = np.tile(given[:2000], (10, 1)), np.zeros((0, len(blank.outputs)))
-        extent = Extent.of(
-            rows, fitted.schema.widened(given), np.zeros((len(blank.outputs), given.shape[1]))
-        )
-        intervals = Intervals(none, extent=extent) if isinstance(blank.task, Values) else None
-        small.model_ = replace(small.model_, intervals=intervals)
+    if isinstance(blank.task, Values) and len(given) > given.shape[1] + 2:
+        # So that `optimize` still keeps to where the rows lay.
+        rows, k = np.tile(given[:2000], (10, 1)), len(blank.outputs)
+        extent = Extent.of(rows, fitted.schema.widened(given), np.zeros((k, given.shape[1])))
+        small.model_ = replace(small.model_, intervals=Intervals(np.zeros((0, k)), extent=extent))
 
     new = _made_up(fitted, given, _TEST_ROWS, rng, with_given=False)
     ours, theirs = small.model_.answers(new), fitted.answers(new)
@@ -145,19 +143,15 @@ def _task(model: FittedModel, y: np.ndarray) -> tuple[FittedModel, np.ndarray, s
 
 def _layers(inputs: int, outputs: int, most: int) -> tuple[int, ...]:
     """The largest that fit: two hidden layers if there is room, or else one, or none."""
-
-    def weights(sizes: tuple[int, ...]) -> int:
-        return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
-
     shapes = [(inputs, outputs), *((inputs, h, outputs) for h in range(1, 7))]
     shapes += [
         (inputs, h, max(round(_SECOND_LAYER * h), min(h, outputs)), outputs) for h in range(6, 513)
     ]
-    if not (fitting := [sizes for sizes in shapes if weights(sizes) <= most]):
+    if not (fitting := [sizes for sizes in shapes if count_weights(sizes) <= most]):
         raise ValueError(
-            f"Even a linear model has {weights(shapes[0]):,} weights; raise max_weights."
+            f"Even a linear model has {count_weights(shapes[0]):,} weights; raise max_weights."
         )
-    return max(fitting, key=weights)
+    return max(fitting, key=count_weights)
 
 
 def _taught(

@@ -30,7 +30,7 @@ class Model:
 
     @cached_property
     def n_weights(self) -> int:
-        return sum(fan_out * (1 + fan_in) for fan_in, fan_out in self.fans)
+        return count_weights(self.sizes)
 
     @cached_property
     def width(self) -> int:
@@ -56,3 +56,8 @@ class Model:
         for layer in self.split(mask, xp):
             layer[..., 0] = False
         return mask
+
+
+def count_weights(sizes: Sequence[int]) -> int:
+    """In layers of these sizes, biases included."""
+    return sum(fan_out * (1 + fan_in) for fan_in, fan_out in pairwise(sizes))
