@@ -66,8 +66,9 @@ GOALS = {  # how many times as fast as the fastest peer
     "256 tiny": 2,
     "256 small": 2,
     "huge": 1,
-    "wide, TF32": 1,
-    "huge, TF32": 1,
+    **{
+        f"{name}, {precision}": 1 for name in ("wide", "huge") for precision in ("tf32", "bfloat16")
+    },
 }
 MARQUARDT_GOAL = 3
 STEPS_A_SECOND, FLOPS_A_SECOND = 10_000, 4e12  # guesses, to choose how many epochs to time
@@ -200,7 +201,11 @@ def training_cases(toy, library):
     tiny, small, image, wide = STANDARD
     huge = Workload("huge", (1024, 4096, 4096, 10), 4096, 32_768)
     many = [work._replace(name=f"256 {work.name}", networks=256) for work in (tiny, small)]
-    rounded = [work._replace(name=f"{work.name}, TF32", tf32=True) for work in (wide, huge)]
+    rounded = [
+        work._replace(name=f"{work.name}, {precision}", precision=precision)
+        for precision in ("tf32", "bfloat16")
+        for work in (wide, huge)
+    ]
     works = [tiny, small, image, wide]
     works += [] if "PyTorch" in library else many
     works += [huge] if library == "bpxp, eager" else [huge, *rounded]

@@ -21,7 +21,7 @@ class Workload(NamedTuple):
     dtype: str = "float32"
     networks: int = 1
     device: str = "cpu"  # or "cuda"
-    tf32: bool = False
+    precision: str | None = None  # of the products
 
     @property
     def classes(self):
@@ -53,8 +53,7 @@ STANDARD = [
 
 def with_bpxp(work, x, y, jit=True):
     backend = "cupy" if work.device == "cuda" else "numpy"
-    jit = "tf32" if jit and work.tf32 else jit
-    net = work.network(n_networks=work.networks, backend=backend, jit=jit)
+    net = work.network(n_networks=work.networks, backend=backend, jit=jit, precision=work.precision)
     data = bpxp.Dataset(*map(net.backend.xp.asarray, (x, y)))
     return (
         lambda epochs: net.train(data, bpxp.Adam(), epochs, work.batch),
@@ -70,14 +69,15 @@ def with_jax(work, x, y):
     on_gpu = work.device == "cuda"
     if on_gpu:
         jax.config.update("jax_platforms", "cuda")
-        jax.config.update(
-            "jax_default_matmul_precision", "tensorfloat32" if work.tf32 else "float32"
-        )
+        products = {None: "float32", "tf32": "tensorfloat32", "bfloat16": "default"}
+        jax.config.update("jax_default_matmul_precision", products[work.precision])
 
     def loss(params, x, y):
+        if work.precision == "bfloat16":  # as mixed precision is usually done: activations too
+            params, x = jax.tree.map(lambda a: a.astype(jnp.bfloat16), (params, x))
         for w, b in params[:-1]:
             x = jnp.tanh(x @ w + b)
-        z = x @ params[-1][0] + params[-1][1]
+        z = (x @ params[-1][0] + params[-1][1]).astype(work.dtype)
         if work.classes:
             return -jnp.sum(
                 jax.nn.one_hot(y, z.shape[1], dtype=z.dtype) * jax.nn.log_softmax(z)
@@ -127,7 +127,7 @@ def with_torch(work, x, y, graphs=False):
     """With `graphs`, every epoch after the first replays one CUDA graph."""
     import torch
 
-    torch.set_float32_matmul_precision("high" if work.tf32 else "highest")
+    torch.set_float32_matmul_precision("high" if work.precision == "tf32" else "highest")
     layers = [
         torch.nn.Linear(a, b, dtype=getattr(torch, work.dtype)) for a, b in pairwise(work.sizes)
     ]
@@ -142,7 +142,9 @@ def with_torch(work, x, y, graphs=False):
     def epoch():
         for rows in order.split(work.batch):
             adam.zero_grad()
-            loss(model(x.index_select(0, rows)), y[rows]).backward()
+            with torch.autocast(work.device, torch.bfloat16, work.precision == "bfloat16", False):
+                value = loss(model(x.index_select(0, rows)), y[rows])
+            value.backward()
             adam.step()
 
     def capture():

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bpxp.backend import Array, Backend, resolve
+from bpxp.backend import Array, resolve
 from bpxp.common import checks
 from bpxp.common.assignable import AssignableList
 from bpxp.data.arrays import check_values, numeric
 from bpxp.data.dataset import Dataset
-from bpxp.jit import Engine, Jit, has_compiler
+from bpxp.jit import Engine, Precision, has_compiler
 from bpxp.nn import initialisers
 from bpxp.nn.activations import Activation
 from bpxp.nn.architecture import build_model
@@ -58,7 +58,9 @@ class Network:
     seed : fixes the initial weights, row orders and dropout masks. None draws a fresh one. A list
         gives each network its own.
     jit : False runs the maths as plain array calls, and True compiles it. By default NumPy's and
-        CuPy's are compiled. "tf32" compiles for a GPU, and lets its large products use TF32.
+        CuPy's are compiled.
+    precision : "bfloat16" rounds the operands of every matrix product to 8 significant bits, which
+        speeds up large networks. Sums and weights stay in float32. "tf32" keeps 11, on a GPU.
 
     Examples
     --------
@@ -82,12 +84,13 @@ class Network:
         device: Any = None,
         dtype: Any = "float32",
         seed: int | Sequence[int] | None = 0,
-        jit: Jit = None,
+        jit: bool | None = None,
+        precision: Precision = None,
     ) -> None:
         self.model = model = build_model(sizes, activation, output, loss)
         self.n_networks = k = checks.whole("n_networks", n_networks)
         self.flat_targets = False  # whether it last learnt from targets of shape (n,)
-        self._settle(resolve(backend, dtype, device), jit)
+        self._settle(Engine.choose(resolve(backend, dtype, device), jit, precision))
         self._require(_NEW_COPIES, "Use fewer or smaller layers, or fewer networks.")
         init = initialisers.chosen(init, model)
         streams = _streams(seed, k)
@@ -97,8 +100,8 @@ class Network:
             w = np.concatenate([model.join(each, np) for each in layers])
             self.learner = Learner(self.backend.asarray(w))
 
-    def _settle(self, backend: Backend, jit: Jit) -> None:
-        self.backend, self.engine = backend, Engine.choose(backend, jit)
+    def _settle(self, engine: Engine) -> None:
+        self.backend, self.engine = engine.backend, engine
         self._predictor = prediction.Predictor(self.model, self.engine)
         self._hand = HandStep(self.model, self.engine)
 
@@ -122,20 +125,25 @@ class Network:
 
     def _require(self, copies: int, remedy: str) -> None:
         weights = self.n_networks * self.model.n_weights
-        n_bytes = copies * weights * np.dtype(self.backend.precision).itemsize
+        n_bytes = copies * weights * np.dtype(self.backend.dtype_name).itemsize
         self.backend.require(n_bytes, f"A network of {weights:,} weights", remedy)
 
     def __repr__(self) -> str:
         model, many = self.model, f", n_networks={self.n_networks}" * (self.n_networks > 1)
         hidden = model.hidden[0] if len({f.name for f in model.hidden}) == 1 else list(model.hidden)
+        rounding = f", precision={self.precision!r}" if self.precision else ""
         return (
             f"Network({list(model.sizes)}, activation={hidden}, output={model.output}{many}, "
-            f"backend={self.backend.name!r}, dtype={self.backend.precision!r})"
+            f"backend={self.backend.name!r}, dtype={self.backend.dtype_name!r}{rounding})"
         )
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return self.model.sizes
+
+    @property
+    def precision(self) -> Precision:
+        return self.engine.precision
 
     @property
     def epoch(self) -> int:
@@ -166,7 +174,7 @@ class Network:
             raise ValueError(f"weights must have shapes {expected}, bias in column 0, not {given}.")
         with backend.active():
             for array in arrays:
-                check_values("weights", array, backend.precision)
+                check_values("weights", array, backend.dtype_name)
             full = map(backend.xp.broadcast_to, map(backend.asarray, arrays), shapes)
             self.learner.assign(self.model.join(list(full), backend.xp))
 
@@ -201,13 +209,26 @@ class Network:
         return [layer[0, ...] for layer in layers] if self.n_networks == 1 else layers
 
     def to(
-        self, backend: Any, *, dtype: Any = None, device: Any = None, jit: Jit = None
+        self,
+        backend: Any,
+        *,
+        dtype: Any = None,
+        device: Any = None,
+        jit: bool | None = None,
+        precision: Precision | Literal["same"] = "same",
     ) -> "Network":
-        """A copy on another backend or in another precision, ready to train on."""
+        """A copy on another backend or in another dtype, ready to train on.
+
+        By default the `precision` of its products goes with it, where that is possible.
+        """
         moved = copy(self)
         if jit is None and has_compiler(self.backend) and not self.engine.compiled:
             jit = False
-        moved._settle(resolve(backend, dtype or self.backend.precision, device), jit)
+        there = resolve(backend, dtype or self.backend.dtype_name, device)
+        if precision == "same":
+            moved._settle(Engine.choose(there, jit).inheriting(self.precision))
+        else:
+            moved._settle(Engine.choose(there, jit, precision))
         with moved.backend.active():
             moved.learner = self.learner.moved(moved.backend)
         return moved

@@ -81,7 +81,7 @@ def test_every_part_runs_from_a_checkout_and_wheels(bare, wheels, tmp_path):
     }
     assert "this jax is broken" in results
     assert "openpyxl is not installed" in results
-    for case in "tiny", "256 small", "huge, TF32", "100 x 8, once compiled", "3-4-1, 50 rows":
+    for case in "tiny", "256 small", "huge, tf32", "100 x 8, once compiled", "3-4-1, 50 rows":
         assert f"\n| {case} | " in results
 
     memcheck, racecheck = sanitizer.with_suffix(".log").read_text().splitlines()

@@ -21,16 +21,16 @@ _MODULES = ("numpy", "cupy", "torch", "array_api_strict")
 
 @dataclass(frozen=True)
 class Backend:
-    """Where a network's arrays live, and in which precision."""
+    """Where a network's arrays live, and in which dtype."""
 
     module: str
     xp: Namespace
     device: Any
-    precision: str
+    dtype_name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
         device = self.device.id if self.is_gpu else self.device
-        return resolve, (self.module, self.precision, device)
+        return resolve, (self.module, self.dtype_name, device)
 
     @property
     def is_gpu(self) -> bool:
@@ -43,7 +43,7 @@ class Backend:
 
     @property
     def dtype(self) -> Any:
-        return getattr(self.xp, self.precision)
+        return getattr(self.xp, self.dtype_name)
 
     def active(self) -> AbstractContextManager[Any]:
         """The context for computing here. Overflow is silent: the loop looks for it itself."""
@@ -51,7 +51,7 @@ class Backend:
 
     def asarray(self, values: Any, dtype: str | None = None) -> Array:
         """`values` on this device, in the working precision unless `dtype` names another type."""
-        xp, kind = self.xp, dtype or self.precision
+        xp, kind = self.xp, dtype or self.dtype_name
         if not self.owns(values):
             values = to_numpy(values)
             if xp is not np:  # some libraries refuse read-only or reversed memory
@@ -91,7 +91,7 @@ class Backend:
 def resolve(backend: Any = "numpy", dtype: Any = "float32", device: Any = None) -> Backend:
     """The backend for a name ("numpy", "cupy", "cupy:1", "torch") or an Array API namespace."""
     if isinstance(backend, Backend):
-        return Backend(backend.module, backend.xp, backend.device, _precision(dtype))
+        return Backend(backend.module, backend.xp, backend.device, _dtype_name(dtype))
     if isinstance(backend, str):
         module, _, index = backend.lower().partition(":")
         if module not in _MODULES or (index and not (module == "cupy" and index.isdigit())):
@@ -107,13 +107,13 @@ def resolve(backend: Any = "numpy", dtype: Any = "float32", device: Any = None) 
     if module == "cupy":
         card = gpu.find(device)
         xp = import_module("bpxp.backend.gpu_namespace").xp
-        return Backend(module, xp, card, _precision(dtype))
+        return Backend(module, xp, card, _dtype_name(dtype))
     probe = import_module(module).empty(0, device=device)
     xp = np if module == "numpy" else compat.array_namespace(probe)
-    return Backend(module, xp, compat.device(probe), _precision(dtype))
+    return Backend(module, xp, compat.device(probe), _dtype_name(dtype))
 
 
-def _precision(dtype: Any) -> str:
+def _dtype_name(dtype: Any) -> str:
     name = getattr(dtype, "__name__", str(dtype)).rpartition(".")[2]
     name = "float64" if name == "float" else name
     if name not in ("float32", "float64"):

@@ -13,7 +13,6 @@ from bpxp.estimators.surfaces import Surface
 from bpxp.fitted import FittedModel, Member
 from bpxp.fitted.inputs import Summary
 from bpxp.fitted.transforms import Transform, sources
-from bpxp.jit import Jit
 from bpxp.network import Network
 from bpxp.nn.initialisers import NguyenWidrow
 from bpxp.nn.losses import Loss
@@ -59,7 +58,7 @@ class Builder:
     targets: np.ndarray
     loss: Loss
     backend: Any
-    jit: Jit
+    jit: bool | None
     complete: bool  # whether these are all the rows, so that what is constant will stay so
     useful: np.ndarray | None = None  # the few columns that stand out
 
@@ -85,6 +84,7 @@ class Builder:
             dtype=recipe.dtype,
             seed=seed,
             jit=jit,
+            precision=recipe.precision,
         )
         # Weights from a constant input, or to a constant target, start at 0 and so stay there.
         unused, flat = self.summary.unused[columns], abs(self.targets).max(axis=0) == 0

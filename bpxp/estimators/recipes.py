@@ -8,6 +8,7 @@ import numpy as np
 
 from bpxp.backend import Array, Namespace
 from bpxp.estimators.settings import ONLY_FOR, STOCHASTIC, Settings
+from bpxp.jit import Precision
 from bpxp.network import Network
 from bpxp.optim.lbfgs import LBFGS
 from bpxp.optim.levenberg_marquardt import BayesianLM, LevenbergMarquardt
@@ -43,6 +44,7 @@ class Recipe:
     n_networks: int = 6
     steps: int | None = None  # soft steps, in all, beside clipped numbers; None for standardised
     dtype: str = "float32"
+    precision: Precision = None
     alpha: float = 0.0
     alpha_batch: int | None = None  # the batch size that alpha is meant for, if not the one in use
     tol: float = 0.0
@@ -164,5 +166,6 @@ def shape_of(network: Network) -> dict[str, Any]:
         "hidden_layer_sizes": network.sizes[1:-1],
         "activation": network.model.hidden[0] if network.model.hidden else "identity",
         "n_networks": network.n_networks,
-        "dtype": network.backend.precision,
+        "dtype": network.backend.dtype_name,
+        "precision": network.precision,
     }

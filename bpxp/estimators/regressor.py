@@ -61,8 +61,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     cv : a number of folds, or any of scikit-learn's splitters. Each split trains its own networks.
     time_limit : seconds after which `fit` ends its epoch and returns the best model so far.
     n_jobs : how many of joblib's workers to spread them over. The result is the same.
-    backend, dtype : where to train, and in which precision, as for `Network`.
+    backend, dtype : where to train, and in which type of number, as for `Network`.
     jit : False runs the maths as plain array calls, as for `Network`.
+    precision : "bfloat16" or "tf32" speeds up the training of large networks, as for `Network`.
 
     Examples
     --------

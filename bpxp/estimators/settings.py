@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bpxp.common import checks
-from bpxp.jit import Jit
+from bpxp.jit import Precision
 
 STOCHASTIC = ("adam", "sgd")
 SOLVERS = (*STOCHASTIC, "bayesian_lm", "lm", "lbfgs", "scg", "rprop")
@@ -17,6 +17,7 @@ ONLY_FOR = {
     **dict.fromkeys(("beta_1", "beta_2", "epsilon"), ("adam",)),
     **dict.fromkeys(("momentum", "nesterovs_momentum", "power_t"), ("sgd",)),
     **dict.fromkeys(("batch_size", "learning_rate_init", "shuffle", "dropout"), STOCHASTIC),
+    "precision": STOCHASTIC,
     "max_fun": ("lbfgs",),
     "alpha": tuple(solver for solver in SOLVERS if solver != "bayesian_lm"),
 }
@@ -34,6 +35,7 @@ _INTERVALS = {
 }
 _WHOLE = ("batch_size", "max_iter", "max_fun", "n_networks", "n_iter_no_change")
 _SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
+_MAY_BE_NONE = ("time_limit", "precision")
 _CHOICES = {"solver": SOLVERS, "learning_rate": tuple(_SCHEDULES_FOR)}
 _ELSEWHERE = (
     "loss",
@@ -91,7 +93,8 @@ class Parameters:
     n_jobs: int | None = None
     backend: Any = "numpy"
     dtype: str = "auto"
-    jit: Jit = None
+    jit: bool | None = None
+    precision: Precision = None
 
 
 @dataclass(frozen=True)
@@ -184,7 +187,7 @@ def _checked(parameters: Parameters) -> dict[str, Any]:
     values = {}
     for name in (field.name for field in fields(parameters) if field.name not in _ELSEWHERE):
         value = getattr(parameters, name)
-        if (isinstance(value, str) and value == "auto") or (name == "time_limit" and value is None):
+        if (isinstance(value, str) and value == "auto") or (name in _MAY_BE_NONE and value is None):
             continue
         if name in _INTERVALS:
             value = checks.number(name, value, _INTERVALS[name])

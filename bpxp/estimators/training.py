@@ -194,7 +194,7 @@ def encoded(x: Matrix, inputs: Inputs, backend: Backend) -> Array:
     """The networks' inputs on their device, worked out in float64. A sparse matrix stays so."""
     if sparse.issparse(x):
         values = np.nan_to_num(x.data / inputs[0].tables["scale"][x.indices])
-        return sparse.csr_array((values.astype(backend.precision), x.indices, x.indptr), x.shape)
+        return sparse.csr_array((values.astype(backend.dtype_name), x.indices, x.indptr), x.shape)
     xp, width = backend.xp, sum(len(each.columns) for each in inputs)
     step = max(1, (_CPU_CELLS if xp is np else _GPU_CELLS) // width)
     with backend.active():

@@ -21,7 +21,7 @@ from bpxp.forecast.learning import Learner
 from bpxp.forecast.methods import SYSTEM, Plan
 from bpxp.forecast.recursive import Recursive
 from bpxp.forecast.series import Series, last_known
-from bpxp.jit import Engine, Jit
+from bpxp.jit import Engine
 
 _MOST_SEASONS = 4
 _MOST_BLENDED_STEPS = 100_000  # of a forecast that is not a system's
@@ -65,7 +65,7 @@ class Forecaster:
     outliers: str = "auto"
     random_state: int = 0
     backend: Any = "numpy"
-    jit: Jit = None
+    jit: bool | None = None
 
     def fit(self, y: Any, X: Any = None) -> Self:
         """Learn from a history, and back-test on it.

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bpxp.fitted import FittedModel
-from bpxp.jit import Jit
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Learner:
     layers: tuple[int, ...] | None
     seed: int
     backend: Any
-    jit: Jit
+    jit: bool | None
 
     def fit(
         self,

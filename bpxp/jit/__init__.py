@@ -4,33 +4,27 @@ Nothing here knows of layers, losses or optimisers. See `program.py` for what an
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from bpxp.backend import Backend
 from bpxp.jit.eager import EagerProgram
+from bpxp.jit.precision import Precision, unsuited
 from bpxp.jit.program import Block, Job, Program, Table
 
-__all__ = ["Block", "Engine", "Jit", "Job", "Program", "Table", "has_compiler"]
-
-Jit: TypeAlias = bool | Literal["tf32"] | None
+__all__ = ["Block", "Engine", "Job", "Precision", "Program", "Table", "has_compiler"]
 
 
 @dataclass(frozen=True)
 class Engine:
-    """A backend, and whether to compile for it."""
+    """A backend, whether to compile for it, and the precision of its products."""
 
     backend: Backend
     compiled: bool
-    tf32: bool = False  # whether large products may round their operands to 10 bits of mantissa
+    precision: Precision = None
     graphs: dict[Any, Any] = field(default_factory=dict, compare=False)  # kept between calls
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.backend, self.compiled, self.tf32)
-
-    @property
-    def jit(self) -> Jit:
-        """What `choose` takes to give this engine again."""
-        return "tf32" if self.tf32 else self.compiled
+        return Engine, (self.backend, self.compiled, self.precision)
 
     @property
     def queues(self) -> bool:
@@ -38,37 +32,35 @@ class Engine:
         return self.compiled and self.backend.is_gpu
 
     @classmethod
-    def choose(cls, backend: Backend, jit: Jit) -> "Engine":
+    def choose(cls, backend: Backend, jit: bool | None, precision: Precision = None) -> "Engine":
         """Compile where that is possible, unless `jit` says otherwise."""
-        if jit not in (None, True, False, "tf32"):
-            raise ValueError(f"jit must be True, False or 'tf32', not {jit!r}.")
-        if jit == "tf32":
-            _check_tf32(backend)
+        if jit not in (None, True, False):
+            raise ValueError(
+                f"jit must be True, False or None, not {jit!r}. For TF32, pass precision='tf32'."
+            )
         if jit and not has_compiler(backend):
             raise ValueError(f"There is no compiler for {backend.name}; leave jit unset.")
-        return cls(backend, has_compiler(backend) if jit is None else bool(jit), jit == "tf32")
+        compiled = has_compiler(backend) if jit is None else bool(jit)
+        if reason := unsuited(precision, backend, compiled):
+            raise ValueError(reason)
+        return cls(backend, compiled, precision)
+
+    def inheriting(self, precision: Precision) -> "Engine":
+        """This engine with the precision that a network had elsewhere, if it suits here."""
+        suits = not unsuited(precision, self.backend, self.compiled)
+        return Engine(self.backend, self.compiled, precision if suits else None)
 
     def program(self, job: Job) -> Program:
         if not self.compiled:
-            return EagerProgram(job, self.backend)
+            return EagerProgram(job, self.backend, self.precision)
         if self.backend.is_gpu:
             from bpxp.jit.cuda.program import CudaProgram
 
-            return CudaProgram(job, self.backend, self.tf32, self.graphs)
+            return CudaProgram(job, self.backend, self.precision, self.graphs)
         from bpxp.jit.cpu.program import CpuProgram  # LLVM is loaded on first use
 
-        return CpuProgram(job)
+        return CpuProgram(job, self.precision)
 
 
 def has_compiler(backend: Backend) -> bool:
     return backend.module in ("numpy", "cupy")
-
-
-def _check_tf32(backend: Backend) -> None:
-    if not backend.is_gpu or backend.precision != "float32":
-        found = f"{backend.precision} on {backend.name}"
-        raise ValueError(f"jit='tf32' is for float32 on cupy, not {found}. Leave jit unset.")
-    if int(backend.device.compute_capability) < 80:
-        raise ValueError(
-            f"jit='tf32' needs compute capability 8.0, which {backend.name} lacks. Use jit=True."
-        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from bpxp.backend import Array, Backend, gpu
 from bpxp.common.tree import flatten, map_leaves, unflatten
+from bpxp.jit.precision import Precision, RoundingNamespace
 from bpxp.jit.program import Block, Job, Program, Table
 
 _BLOCKS_KEPT = 4  # most steps work on the same block: a whole batch, or the short last one
@@ -16,8 +17,9 @@ _FLUSH_EVERY = 64  # steps; an average decays too slowly to turn subnormal betwe
 
 
 class EagerProgram(Program):
-    def __init__(self, job: Job, backend: Backend) -> None:
-        self.job, self.backend, self.xp = job, backend, backend.xp
+    def __init__(self, job: Job, backend: Backend, precision: Precision = None) -> None:
+        self.job, self.backend = job, backend
+        self.xp = RoundingNamespace(backend.xp) if precision == "bfloat16" else backend.xp
         self.items = _working_items(backend)
         self._block_of = lru_cache(_BLOCKS_KEPT)(partial(whole_block, backend=backend))
 
@@ -58,7 +60,7 @@ class EagerProgram(Program):
 def _working_items(backend: Backend) -> int:
     """How many numbers one block may keep: a cache's worth, or an eighth of a GPU's memory."""
     if backend.is_gpu:
-        return gpu.total_bytes(backend.device.id) // (8 * np.dtype(backend.precision).itemsize)
+        return gpu.total_bytes(backend.device.id) // (8 * np.dtype(backend.dtype_name).itemsize)
     return 1 << (21 if backend.xp is np else 25)
 
 

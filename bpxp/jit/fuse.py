@@ -124,7 +124,8 @@ class _Fusion:
         lead = node.shape[:-2]
         views = [self.view(x).broadcast((*lead, *x.shape[-2:])) for x in (*node.args, node)]
         squeeze = itemgetter(tuple(slice(None) if n > 1 else 0 for n in lead))
-        return Product(*(view.seen(squeeze) for view in views))
+        a, b, c = (view.seen(squeeze) for view in views)
+        return Product(a, b, c, node.detail)
 
     def _loop(self, members: list[Node]) -> Loop:
         loop, last = Loop(_loop_shape(members[-1]), [], []), members[-1]

@@ -129,6 +129,7 @@ class Product:
     a: View
     b: View
     c: View
+    precision: str | None = None  # "tf32"; or "bfloat16", for which a and b hold rounded bits
 
     def reads(self) -> Iterator[View]:
         yield from (self.a, self.b)

@@ -33,8 +33,8 @@ class Node:
     """One recorded value.
 
     `op` is an elementwise function, or one of: input and data (arrays given or fixed), const (a
-    number), view, take, copy, transpose, concat, matmul, sum, max. A *weak* node stands for a
-    Python number: it takes the dtype of the array that it meets.
+    number), view, take, copy, bitcast, transpose, concat, matmul, sum, max. A *weak* node stands
+    for a Python number: it takes the dtype of the array that it meets.
     """
 
     __array_ufunc__ = None  # so that NumPy's functions refuse it, and its scalars defer to it
@@ -67,6 +67,11 @@ class Node:
     @property
     def mT(self) -> "Node":
         return self.xp.view(self, np.matrix_transpose)
+
+    @property
+    def transposed(self) -> bool:
+        """Whether it is a view whose columns, and not its rows, lie along memory."""
+        return self.op == "view" and self.ndim > 1 and self.detail[1][-2] == 1 != self.detail[1][-1]
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -105,6 +110,7 @@ class Recorder:
 
     int32, float32, float64 = np.dtype("int32"), np.dtype("float32"), np.dtype("float64")
     pi, e, inf, nan, finfo = math.pi, math.e, math.inf, math.nan, np.finfo
+    precision: str | None = None  # of the products, if it is less than their dtype's
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -282,14 +288,24 @@ class Recorder:
         parts = [self.copy(x) for x in self._promote(arrays)]
         return self.node("concat", parts, shape, parts[0].dtype, axis % len(shape))
 
+    def padded(self, x: Node, width: int) -> Node:
+        """x, stored in rows of `width` items. The rest of each row is never written or read."""
+        rows = self.node("concat", [self.copy(x)], (*x.shape[:-1], width), x.dtype, x.ndim - 1)
+        return rows[..., : x.shape[-1]]
+
     # Contracting
+
+    def operand(self, x: Node, axis: int) -> Node:
+        """x as a product that sums along this axis, -1 or -2, is to read it."""
+        return x
 
     def matmul(self, a: Node, b: Node) -> Node:
         a, b = self._promote([a, b])
-        if a.shape[-1] == 1:
+        if a.shape[-1] == 1 and self.precision != "bfloat16":
             return a * b
         shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-        return self.node("matmul", [a, b], shape, a.dtype)
+        operands = self.operand(a, -1), self.operand(b, -2)
+        return self.node("matmul", operands, shape, a.dtype, self.precision)
 
     def sum(self, x: Node, *, axis: int, keepdims: bool = False) -> Node:
         return self._reduce("sum", x, axis % x.ndim, keepdims)

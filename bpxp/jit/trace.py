@@ -77,9 +77,9 @@ def split(shared: Any) -> tuple[list[Array], list[float], Hashable]:
     return arrays, numbers, tuple(kinds)
 
 
-def trace(job: Job, state: Any, shared: Any, ticks: Any = None) -> Trace:
+def trace(job: Job, state: Any, shared: Any, ticks: Any, xp: Recorder) -> Trace:
     try:
-        return _trace(job, state, shared, ticks)
+        return _trace(job, state, shared, ticks, xp)
     except (TypeError, AttributeError) as error:
         raise TypeError(
             f"A function could not be compiled: {error}. Write your own activation or optimiser "
@@ -87,8 +87,8 @@ def trace(job: Job, state: Any, shared: Any, ticks: Any = None) -> Trace:
         ) from error
 
 
-def _trace(job: Job, state: Any, shared: Any, ticks: Any) -> Trace:
-    xp, given = Recorder(), {}
+def _trace(job: Job, state: Any, shared: Any, ticks: Any, xp: Recorder) -> Trace:
+    given = {}
     slots, cells = iter(range(ARRAYS, 1 << 30)), iter(range(0, 1 << 30, 8))
 
     def given_in(

@@ -12,7 +12,6 @@ from bpxp.backend import to_numpy
 from bpxp.common import checks
 from bpxp.fitted import FittedModel, Member, Schema
 from bpxp.fitted.methods import ScikitLearnProtocol
-from bpxp.jit import Jit
 from bpxp.matlab import division, stream, units
 from bpxp.matlab import layers as layout
 from bpxp.matlab.parameters import (
@@ -94,7 +93,7 @@ class Net(Structure, ScikitLearnProtocol):
         seed: Any = "shared",
         backend: Any = "numpy",
         device: Any = None,
-        jit: Jit = None,
+        jit: bool | None = None,
         **parameters: Any,
     ) -> None:
         self._hidden = layout.layer_sizes(hiddenSizes)

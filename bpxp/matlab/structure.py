@@ -27,7 +27,7 @@ class Structure:
     def _new_network(self, loss: str = "squared") -> Network:
         sizes = [len(self.x_map.keep), *self._hidden, len(self.t_map.keep)]
         *hidden, last = (layout.TRANSFER.get(name, name) for name in self.transferFcn)
-        here, jit = self.network.backend, self.network.engine.jit
+        here, jit = self.network.backend, self.network.engine.compiled
         return Network(sizes, hidden, last, loss=loss, backend=here, dtype="float64", jit=jit)
 
     def _layers(self) -> list[np.ndarray]:

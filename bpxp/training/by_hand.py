@@ -62,7 +62,7 @@ class HandStep:
         if (y := numeric("y", y)).shape[:1] != x.shape[:1]:
             raise ValueError(f"y has shape {tuple(y.shape)}, but forward had {x.shape[0]} rows.")
         data = Dataset(np.zeros(x.shape[0], bool), y, weight)  # x has been checked
-        check_targets(data, model, backend.precision)
+        check_targets(data, model, backend.dtype_name)
         tables = Tables.of(Chunk(x, data.y, data.weight), backend)
         job = Job(partial(summed_gradient, model), block_size(model, len(data)), model.width)
         loss, gradient = self._program(job).sum((w, None), tables, len(data))

@@ -101,8 +101,8 @@ def on_device(values: Array, backend: Backend) -> Array:
 class Feed:
     def __init__(self, data: Dataset, model: Model, backend: Backend, networks: int) -> None:
         check_inputs((len(data), data.survey.widths[0]), model.sizes[0])
-        check_range("x", *data.survey.ranges["x"], backend.precision)
-        check_targets(data, model, backend.precision)
+        check_range("x", *data.survey.ranges["x"], backend.dtype_name)
+        check_targets(data, model, backend.dtype_name)
         if data.rows is not None and len(data.rows) != networks:
             raise ValueError(f"rows= is for {len(data.rows)} networks, but there are {networks}.")
         self.data, self.backend = data, backend
@@ -148,7 +148,7 @@ class Feed:
             if widths(x, y, weight) != self.data.survey.widths:
                 raise ValueError("The source of chunks must give the same columns each time.")
             return chunk.map(lambda a: namespace(a).asarray(a, copy=True))
-        usable = (self.backend.precision, *_KEPT_AS_THEY_ARE)
+        usable = (self.backend.dtype_name, *_KEPT_AS_THEY_ARE)
         direct = self.backend.xp is np and isinstance(x, np.ndarray) and y.nbytes < 1 << 25
         if direct and x.flags.c_contiguous and x.dtype.name in usable:
             step = max(1, mmap.PAGESIZE // x.strides[0])

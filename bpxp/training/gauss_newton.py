@@ -38,6 +38,11 @@ class SecondOrder(Objective):
                 f"The {model.loss.name} loss has no curvature for Levenberg-Marquardt to use. "
                 "Use loss='huber', or bpxp.Rprop() or bpxp.Adam()."
             )
+        if self.engine.precision == "bfloat16":
+            raise ValueError(
+                "Levenberg-Marquardt needs more digits than precision='bfloat16' keeps. Use "
+                "bpxp.Adam(), or a copy made by net.to(net.backend, precision=None)."
+            )
         residuals = self.count * model.sizes[-1]
         at_hand = self.ranks.comm is None and not self.feed.data.streamed
         self.by_rows = at_hand and residuals < model.n_weights
@@ -51,7 +56,7 @@ class SecondOrder(Objective):
         size = max(32, min(64 if model.n_weights < 200 else 256, _BLOCK_ITEMS // widest // 16 * 16))
         items = 6 * side**2 + (residuals * model.width if self.by_rows else size * widest)
         backend.require(
-            16 * side**2 + items * len(self.totals) * np.dtype(backend.precision).itemsize,
+            16 * side**2 + items * len(self.totals) * np.dtype(backend.dtype_name).itemsize,
             f"Levenberg-Marquardt on {model.n_weights:,} weights and {residuals:,} residuals",
             "Use bpxp.LBFGS(), bpxp.SCG() or bpxp.Adam(), or a smaller network.",
         )

@@ -82,7 +82,7 @@ class Predictor:
         )
         for start in range(0, n, step):
             part = dense(x if n <= step else x[start : min(start + step, n), :])
-            check_values("x", part, backend.precision, start)
+            check_values("x", part, backend.dtype_name, start)
             yield program.map(w, Table(on_device(part, backend)), part.shape[0])
         idle.append(program)
 

@@ -60,3 +60,9 @@ class Textbook:
             v[:] = momentum * v - lr * gradient
             w += v
         return -np.sum(z * np.log(y)) / len(x)
+
+
+def bfloat16(x):
+    """The nearest numbers of 8 significant bits, ties to even."""
+    fraction, exponent = np.frexp(x)
+    return np.ldexp(np.rint(fraction * 256) / 256, exponent)

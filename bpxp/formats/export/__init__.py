@@ -57,7 +57,7 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> Ex
             "or .txt. To keep a model for bpxp itself, use bpxp.save."
         )
     if suffix in (".onnx", ".c"):
-        dtype = dtype or (model.backend.precision if isinstance(model, Network) else None)
+        dtype = dtype or (model.backend.dtype_name if isinstance(model, Network) else None)
     elif dtype is not None:
         raise ValueError(f"A {suffix} export is always float64: dtype is for .onnx and .c.")
     if suffix == ".txt":
@@ -70,7 +70,7 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> Ex
         raise ImportError(
             f"A {suffix} export needs {error.name}: pip install '{wanted}'"
         ) from error
-    precision = resolve(dtype=dtype or "float64").precision
+    precision = resolve(dtype=dtype or "float64").dtype_name
     plan = lower(
         for_float32(fitted) if precision == "float32" else fitted, Path(path).stem, precision
     )

@@ -15,7 +15,7 @@ from bpxp.formats.model_file import container, format1, tags, training
 from bpxp.formats.model_file.container import FilePath, ModelFileError
 from bpxp.formats.model_file.shapes import check_model
 from bpxp.formats.model_file.tree import Kind, Reader, Writer
-from bpxp.jit import Engine, Jit
+from bpxp.jit import Engine
 from bpxp.network import Network
 
 __all__ = ["Checkpoint", "ModelFileError", "load", "load_fitted", "save", "summary"]
@@ -61,7 +61,7 @@ def load(
     *,
     custom: Iterable[Any] = (),
     device: Any = None,
-    jit: Jit = None,
+    jit: bool | None = None,
 ) -> Any:
     """The model that `save` wrote, on any backend. No code in the file is run.
 

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 import bpxp
+from bpxp.backend import resolve
 from bpxp.common import checks
 from bpxp.common.tree import flatten
 from bpxp.fitted import FittedModel, Member
 from bpxp.formats.model_file.shapes import check_model, expect
+from bpxp.jit import Engine
 from bpxp.matlab import DelayNet, Net
 from bpxp.network import Network
 from bpxp.optim.stochastic import SGD, Adam
@@ -45,6 +47,7 @@ def of_network(net: Network) -> Parts:
     }
     return {
         "keys": net.keys,
+        "precision": net.precision,
         "flat_targets": bool(net.flat_targets),
         "epoch": int(learner.epoch),
         "optimizer": learner.optimizer,
@@ -78,6 +81,8 @@ def to_network(member: Member, parts: Parts, place: Place) -> Network:
                 raise ValueError("its stops do not fit its networks")
 
     shape: tuple[Any, Any, Any] = model.sizes, model.hidden, model.output
+    engine = Engine.choose(resolve(place["backend"], w.dtype, place["device"]), place["jit"])
+    place = place | {"precision": engine.inheriting(parts.get("precision")).precision}
     net = Network(*shape, loss=model.loss, n_networks=len(w), dtype=w.dtype, **place)
     net.keys, net.flat_targets = parts["keys"].astype(np.int32), bool(parts["flat_targets"])
     local, epoch = bool(parts["state_is_local"]), checks.whole("epoch", parts["epoch"], 0)

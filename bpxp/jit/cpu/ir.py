@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 BOOL, INDEX, POINTER = np.dtype(bool), np.dtype("int64"), np.dtype(object)
+BFLOAT16 = np.dtype("V2")  # NumPy has none, so two raw bytes stand for it
 Integer: TypeAlias = "Value | int"
 
 
 def type_name(dtype: np.dtype, lanes: int = 1) -> str:
-    special = {"b1": "i1", "f4": "float", "f8": "double", "O8": "ptr"}
+    special = {"b1": "i1", "f4": "float", "f8": "double", "O8": "ptr", "V2": "bfloat"}
     name = special.get(f"{dtype.kind}{dtype.itemsize}", f"i{8 * dtype.itemsize}")
     return name if lanes == 1 else f"<{lanes} x {name}>"
 
@@ -69,10 +70,9 @@ class Value:
         args = [self, *map(self.like, others)]
         return self.f.external(f"llvm.{name}.{suffix}", args, self.dtype, self.lanes)
 
-    def cast(self, op: str, dtype: np.dtype) -> "Value":
-        return self.f.value(
-            f"{op} {self.typed} to {type_name(dtype, self.lanes)}", dtype, self.lanes
-        )
+    def cast(self, op: str, dtype: np.dtype, lanes: int = 0) -> "Value":
+        lanes = lanes or self.lanes
+        return self.f.value(f"{op} {self.typed} to {type_name(dtype, lanes)}", dtype, lanes)
 
     def astype(self, dtype: np.dtype) -> "Value":
         signed, wider = self.dtype.kind == "i", dtype.itemsize > self.dtype.itemsize

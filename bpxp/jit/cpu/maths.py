@@ -116,6 +116,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "equal": Value.equal,
     "not_equal": Value.not_equal,
     "where": Value.select,
+    "bitcast": _bits,
     "abs": _intrinsic("fabs"),
     **{f.__name__: f for f in (exp, expm1, tanh, log, log1p)},
     **{

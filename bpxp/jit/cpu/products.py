@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bpxp.jit.cpu import bfloat16
 from bpxp.jit.cpu.ir import POINTER, Function, Integer, Value
 from bpxp.jit.cpu.loops import Site, pieces, transpose
+from bpxp.jit.cpu.target import Target
 from bpxp.jit.kernels import Product, View
 
 PANEL_BYTES = 1 << 19  # a packed panel stays in the second-level cache
@@ -32,6 +34,23 @@ class Matrix(NamedTuple):
         return self.pointer.plus(row * self.down, dtype).plus(column * self.across, dtype)
 
 
+class _Unit(NamedTuple):
+    """What does the multiplying. Pairs of bfloat16 are moved about as if each were a float32."""
+
+    target: Target
+    dtype: np.dtype
+    paired: bool
+
+    @property
+    def lanes(self) -> int:
+        return self.target.vector_bytes // self.dtype.itemsize
+
+    def multiply_add(self, a: Value, b: Value, total: Value) -> Value:
+        if self.paired:
+            return bfloat16.add_pairs(self.target, a, b, total)
+        return a.intrinsic("fmuladd", b, total)
+
+
 def write_product(site: Site, product: Product, panel: Value) -> None:
     (*lead, m, k), n = product.a.shape, product.c.shape[-1]
     with ExitStack() as stack:
@@ -43,9 +62,9 @@ def write_product(site: Site, product: Product, panel: Value) -> None:
             return Matrix(site.address(view, at), down, across)
 
         a, b, c = map(matrix, (product.a, product.b, product.c))
-        dtype = product.c.buffer.dtype
-        direct = _Writer(site, dtype, m, n, k, a, b, c, panel)
-        flipped = _Writer(site, dtype, n, m, k, b.T, a.T, c.T, panel)
+        dtype, paired = product.c.buffer.dtype, product.precision == "bfloat16"
+        direct = _Writer(site, dtype, m, n, k, a, b, c, panel, paired)
+        flipped = _Writer(site, dtype, n, m, k, b.T, a.T, c.T, panel, paired)
         ways = [(w.outer_cost(), w.outer) for w in (direct, flipped)]
         ways += [(w.inner_cost(), w.inner) for w in (direct, flipped) if a.across == b.down == 1]
         min(ways, key=lambda way: way[0])[1]()
@@ -72,10 +91,15 @@ class _Writer(NamedTuple):
     b: Matrix
     c: Matrix
     panel: Value
+    paired: bool
+
+    @property
+    def unit(self) -> _Unit:
+        return _Unit(self.site.target, self.dtype, self.paired)
 
     @property
     def lanes(self) -> int:
-        return self.site.target.vector_bytes // self.dtype.itemsize
+        return self.unit.lanes
 
     def outer_cost(self) -> float:
         vectors = _ceil(self.n, self.lanes)
@@ -138,7 +162,7 @@ class _Writer(NamedTuple):
             b = self._pack(b, depth, width)
             readable = b.down
         for row, rows in _tiles(f, self.m, height, start, stop):
-            key = dtype, self.lanes, rows, width, readable, depth, adding
+            key = self.unit, rows, width, readable, depth, adding
             tile = f.module.shared(_outer_tile, [POINTER] * 3, *key, self.a[1:], b.down, self.c[1:])
             f.call(tile, self.a.at(row, first, dtype), b.pointer, self.c.at(row, column, dtype))
 
@@ -172,8 +196,7 @@ class _Writer(NamedTuple):
         for row, rows in _tiles(f, self.m, height, *self.site.share(_ceil(self.m, height))):
             for column, columns in pieces(f, self.n, width):
                 key = (
-                    dtype,
-                    self.lanes,
+                    self.unit,
                     rows,
                     columns,
                     self.k,
@@ -205,8 +228,7 @@ def _tiles(
 
 def _outer_tile(
     f: Function,
-    dtype: np.dtype,
-    lanes: int,
+    unit: _Unit,
     rows: int,
     width: int,
     readable: int,
@@ -221,6 +243,7 @@ def _outer_tile(
         Matrix(f.args[1], b_down, 1),
         Matrix(f.args[2], *c_strides),
     )
+    dtype, lanes = unit.dtype, unit.lanes
     columns = range(0, width, lanes)
     cells = [(i, j, min(lanes, width - j)) for i in range(rows) for j in columns]
     sums = [
@@ -237,15 +260,14 @@ def _outer_tile(
         for i in range(rows):
             item = a_column.plus(i * a.down, dtype).load(dtype).splat(lanes)
             for cell, vector in enumerate(vectors, i * len(vectors)):
-                sums[cell] = item.intrinsic("fmuladd", vector, sums[cell])
+                sums[cell] = unit.multiply_add(vector, item, sums[cell])
     for (i, j, used), total in zip(cells, sums, strict=True):
         c.at(i, j, dtype).store(total, used, c.across)
 
 
 def _inner_tile(
     f: Function,
-    dtype: np.dtype,
-    lanes: int,
+    unit: _Unit,
     rows: int,
     columns: int,
     depth: int,
@@ -258,6 +280,7 @@ def _inner_tile(
         Matrix(f.args[1], b_across, 1),
         Matrix(f.args[2], *c_strides),
     )
+    dtype, lanes = unit.dtype, unit.lanes
     sums = [f.constant(0, dtype, lanes)] * (rows * columns)
 
     def add(first: Integer, used: int) -> None:
@@ -266,7 +289,7 @@ def _inner_tile(
         for i in range(rows):
             left = a_at.plus(i * a.down, dtype).load(dtype, lanes, used)
             for cell, right in enumerate(rights, i * columns):
-                sums[cell] = left.intrinsic("fmuladd", right, sums[cell])
+                sums[cell] = unit.multiply_add(left, right, sums[cell])
 
     if depth >= lanes:
         with f.loop(0, depth // lanes, sums) as p:

@@ -1,19 +1,24 @@
 """Run a job as machine code, on NumPy arrays."""
 
 import struct
+import warnings
 from collections.abc import Callable, Hashable
 from ctypes import addressof, c_char
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpxp.backend import Array, thread_count
 from bpxp.common.tree import flatten, unflatten
+from bpxp.jit.cpu.bfloat16 import PairRecorder
 from bpxp.jit.cpu.driver import Driver, Setting
 from bpxp.jit.cpu.target import Target, compile_text, host
 from bpxp.jit.cpu.team import team
 from bpxp.jit.fuse import ALIGNMENT, aligned
+from bpxp.jit.precision import Precision
 from bpxp.jit.program import Job, Program, Table
+from bpxp.jit.record import Recorder
 from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, remembered, split, trace
 
 # Work is counted in vector operations, of which a core does several a nanosecond.
@@ -41,12 +46,23 @@ def empty(rows: int, items: int, dtype: np.dtype) -> np.ndarray:
 
 
 def driver_for(
-    job: Job, state: Any, shared: Any, ticks: Any, summed: bool, target: Target
+    job: Job, state: Any, shared: Any, ticks: Any, summed: bool, paired: bool, target: Target
 ) -> Driver:
     leaves = flatten((state, shared, ticks))[0]
     arrays = sum(hasattr(leaf, "shape") for leaf in leaves)
-    recorded = trace(job, state, shared, ticks)
+    recorded = trace(job, state, shared, ticks, PairRecorder() if paired else Recorder())
     return Driver(recorded, target, job.size, summed, ARRAYS + arrays, len(leaves) - arrays)
+
+
+@cache  # so that it is said once
+def _has_bfloat16(target: Target) -> bool:
+    if not target.has_bfloat16:
+        warnings.warn(
+            "This processor has no bfloat16 instructions, so products are computed in float32.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return target.has_bfloat16
 
 
 class _Compiled:
@@ -73,8 +89,9 @@ class _Arguments(NamedTuple):
 
 
 class CpuProgram(Program):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, precision: Precision = None) -> None:
         self.job, self._threads = job, thread_count()
+        self._paired = precision == "bfloat16" and _has_bfloat16(host())
         self._key: Hashable = None
         self._shared: Any = _NOTHING
         self._others: Any = None
@@ -151,8 +168,10 @@ class CpuProgram(Program):
             key = key, structure, *[column.dtype for column in columns]
         if key != self._key:
             self._compiled = remembered(
-                (self.job.key(), key),
-                lambda: _Compiled(driver_for(self.job, state, shared, ticks, summed, host())),
+                (self.job.key(), self._paired, key),
+                lambda: _Compiled(
+                    driver_for(self.job, state, shared, ticks, summed, self._paired, host())
+                ),
             )
             driver, kinds = self._compiled.driver, ["qd"[type(x) is float] for x in numbers]
             self._workspace = empty(self._threads, driver.workspace_bytes, np.dtype(np.uint8))

@@ -26,6 +26,10 @@ class Target(NamedTuple):
     def x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def has_bfloat16(self) -> bool:
+        return ("+avx512bf16" if self.x86 else "+bf16") in self.features.split(",")
+
     def machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from bpxp.jit.fuse import aligned
 from bpxp.jit.kernels import Buffer, Kernel, Loop, Product, View
 from bpxp.jit.trace import TERM
 
-_ALIGNED = 16  # bytes, for the tensor cores
+ALIGNED_BYTES = 16  # of each row, for the tensor cores
 
 
 class Operand(NamedTuple):
@@ -31,7 +32,8 @@ class Gemm(NamedTuple):
     b: Operand
     c: Operand
     batch: int
-    dtype: np.dtype
+    dtype: np.dtype  # of c
+    precision: str | None = None
 
 
 def _leading(view: View) -> int | None:
@@ -60,9 +62,10 @@ def gemms(product: Product, places: Sequence[tuple[int, int]], networks: int) ->
 
     def operand(view: View, at: Sequence[int]) -> Operand:
         address, distance = places[view.buffer.slot]
-        strides = distance // dtype.itemsize, *view.strides[:-2]
+        itemsize = view.buffer.dtype.itemsize
+        strides = distance // itemsize, *view.strides[:-2]
         offset = view.offset + sum(i * stride for i, stride in zip(at, strides, strict=True))
-        address += view.buffer.start + offset * dtype.itemsize
+        address += view.buffer.start + offset * itemsize
         leading = _leading(view)
         return Operand(
             address, not leading, leading or _leading(_flipped(view)) or 0, strides[axis]
@@ -70,18 +73,19 @@ def gemms(product: Product, places: Sequence[tuple[int, int]], networks: int) ->
 
     for at in itertools.product(*map(range, lead)):
         (m, n), k = c.shape[-2:], a.shape[-1]
-        yield Gemm(m, n, k, operand(a, at), operand(b, at), operand(c, at), batch, dtype)
+        matrices = operand(a, at), operand(b, at), operand(c, at)
+        yield Gemm(m, n, k, *matrices, batch, dtype, product.precision)
 
 
 def realigned(product: Product) -> tuple[list[Kernel], int]:
     """The product by way of aligned copies at TERM, and the bytes that they take.
 
-    A layer's weights lie one item after its biases, and the fastest TF32 kernels need every row
-    on a 16-byte boundary.
+    A layer's weights lie one item after its biases, and the tensor cores' fastest kernels need
+    every row on a 16-byte boundary.
     """
     views, copies, end = [], [], 0
     for view in (product.a, product.b, product.c):
-        items, flip = _ALIGNED // view.buffer.dtype.itemsize, view.strides[-1] != 1
+        items, flip = ALIGNED_BYTES // view.buffer.dtype.itemsize, view.strides[-1] != 1
         old = new = _flipped(view) if flip else view
         if len(view.shape) == 2 and (old.offset % items or old.strides[0] % items):
             rows, width = old.shape[0], -(-old.shape[1] // items) * items
@@ -91,4 +95,5 @@ def realigned(product: Product) -> tuple[list[Kernel], int]:
         views.append(_flipped(new) if flip else new)
         pair = (new, old) if view is product.c else (old, new)
         copies.append([] if new is old else [Loop.copy(*pair)])
-    return [*copies[0], *copies[1], Product(*views), *copies[2]], end
+    aligned_product = replace(product, a=views[0], b=views[1], c=views[2])
+    return [*copies[0], *copies[1], aligned_product, *copies[2]], end

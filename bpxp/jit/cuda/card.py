@@ -14,7 +14,8 @@ from bpxp.backend import Array
 from bpxp.jit.cuda.blas import Gemm
 
 _WORKSPACE_BYTES = 32 << 20  # what cuBLAS asks for on Hopper; older cards need less
-_OUT_OF_MEMORY, _DEFAULT_ALGORITHM, _TF32 = 3, -1, 77
+_OUT_OF_MEMORY, _DEFAULT_ALGORITHM = 3, -1
+_TF32, _BFLOAT16 = 77, 14  # a type of computation, and one of data
 _TYPES = {4: (0, 68, ctypes.c_float), 8: (1, 70, ctypes.c_double)}  # of data, of computation
 _MATRIX = c_void_p, c_int, c_int, c_longlong  # address, type, leading dimension, stride
 PROTOTYPES: dict[str, list[Any]] = {
@@ -71,16 +72,18 @@ class Card:
                 graph = stream.end_capture()
         return graph.launch
 
-    def multiplier(self, tf32: bool) -> Callable[[Gemm], None]:
+    def multiplier(self) -> Callable[[Gemm], None]:
         """A function that queues a product. CuPy's own refuses to be captured."""
-        return partial(self._multiply, self.xp.empty(_WORKSPACE_BYTES, np.uint8), tf32)
+        return partial(self._multiply, self.xp.empty(_WORKSPACE_BYTES, np.uint8))
 
-    def _multiply(self, workspace: Array, tf32: bool, gemm: Gemm) -> None:
+    def _multiply(self, workspace: Array, gemm: Gemm) -> None:
         kind, computation, number = _TYPES[gemm.dtype.itemsize]
-        a, b, c = ((x.address, kind, x.leading, x.stride) for x in (gemm.a, gemm.b, gemm.c))
+        operands = _BFLOAT16 if gemm.precision == "bfloat16" else kind
+        matrices = (gemm.a, operands), (gemm.b, operands), (gemm.c, kind)
+        a, b, c = ((x.address, its_kind, x.leading, x.stride) for x, its_kind in matrices)
         one, zero = ctypes.byref(number(1)), ctypes.byref(number(0))
         shape = gemm.a.transposed, gemm.b.transposed, gemm.m, gemm.n, gemm.k
-        how = gemm.batch, _TF32 if tf32 and kind == 0 else computation, _DEFAULT_ALGORITHM
+        how = gemm.batch, _TF32 if gemm.precision == "tf32" else computation, _DEFAULT_ALGORITHM
         with self._lock:  # setting the stream drops the workspace, so that comes second
             handle = self._handle
             self._call("cublasSetStream_v2", handle, self.stream.ptr)

@@ -18,7 +18,7 @@ from bpxp.common.tree import flatten, map_leaves, unflatten
 Run = Callable[[Any], Any]  # from a state to a tree of results
 
 # The nudge, as a share of a weight's size: some hundred times the rounding of a long sum.
-NUDGE = {"float32": 3e-5, "float64": 1e-11, "tf32": 4e-3}
+NUDGE = {"float32": 3e-5, "float64": 1e-11, "tf32": 4e-3, "bfloat16": 4e-3}
 _MARGIN = 4  # on the nudge's effect
 _ORDINARY_SIZES = 0.3, 0.03  # of the other weights: for narrow layers, and for wide ones
 _MOST_COMPARED = 1 << 18  # of each result's numbers, so that the check needs little memory

@@ -23,7 +23,9 @@ from bpxp.jit.kernels import Kernel, Product
 from bpxp.jit.trace import CURSOR, DATA, OUT, RECORD, TERM, TOTAL, Trace
 
 _SMALL_LOOP, _SMALL_PRODUCT = 1 << 12, 1 << 15  # one thread block does these in about a launch
-_REALIGN_ABOVE = 1 << 28  # multiply-adds, to repay copying a TF32 product's operands
+_REALIGN_ABOVE = (
+    1 << 28
+)  # multiply-adds, to repay copying a product's operands for the tensor cores
 _BLOCKS_A_PROCESSOR = 32  # thread blocks in a launch; more would only queue
 
 
@@ -39,10 +41,8 @@ def _small(kernel: Kernel) -> bool:
 
 
 class Graph:
-    def __init__(
-        self, card: Card, trace: Trace, size: int, call: Call, summed: bool, tf32: bool
-    ) -> None:
-        self.card, self.trace, self.size, self.summed, self.tf32 = card, trace, size, summed, tf32
+    def __init__(self, card: Card, trace: Trace, size: int, call: Call, summed: bool) -> None:
+        self.card, self.trace, self.size, self.summed = card, trace, size, summed
         self.functions: dict[str, str] = {}
         self.slots, self.term_bytes = call.slots, 0
         # The slots whose addresses may differ from one replay to the next.
@@ -71,7 +71,7 @@ class Graph:
 
     def _realigned(self, kernels: Sequence[Kernel]) -> Iterator[Kernel]:
         for kernel in kernels:
-            if self.tf32 and isinstance(kernel, Product) and kernel.work > _REALIGN_ABOVE:
+            if isinstance(kernel, Product) and kernel.precision and kernel.work > _REALIGN_ABOVE:
                 parts, n_bytes = blas.realigned(kernel)
                 self.term_bytes = max(self.term_bytes, n_bytes)
                 yield from parts
@@ -118,7 +118,7 @@ class Graph:
 
     def launcher(self, call: Call) -> Callable[[], None]:
         """A function that queues the whole call, or one step of a scan."""
-        launches = list(self._launches(call, self.card.multiplier(self.tf32)))
+        launches = list(self._launches(call, self.card.multiplier()))
 
         def launch_all() -> None:
             for launch in launches:

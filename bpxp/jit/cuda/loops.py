@@ -22,7 +22,10 @@ _OPERATORS = {
     **{"equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
     **{"bitwise_left_shift": "<<", "bitwise_right_shift": ">>"},
 }
-_TEMPLATES = {"where": "{} ? {} : {}", "astype": "{}", "negative": "-{}"}
+_TEMPLATES = {
+    **{"where": "{} ? {} : {}", "astype": "{}", "negative": "-{}"},
+    "bitcast": "__float_as_int({})",
+}
 _WRAPPING = ("add", "subtract", "multiply", "negative", "bitwise_left_shift")
 _REDUCTIONS = {
     "sum": (0, "total + term"),

@@ -32,10 +32,10 @@ class Tile(NamedTuple):
         (*_, down, across), a, b = self.grid(product), product.a, product.b
         lane = np.arange(min(WARP, down * across))
         k = lane % a.shape[-1] * self.staggered
-        words = max(1, a.buffer.dtype.itemsize // 4)
+        size = a.buffer.dtype.itemsize
 
         def passes(items: np.ndarray) -> int:  # lanes that want the same word share it
-            return int(np.bincount(np.unique(items) * words % _BANKS).max())
+            return int(np.bincount(np.unique(items * size // 4) % _BANKS).max())
 
         return (
             passes(lane // across * a.strides[-2] + k * a.strides[-1]),
@@ -70,6 +70,8 @@ def write_product(product: Product, threads: int) -> Text:
 
     of_a = [element(a, [*lead, within(i, r * grid[-2], m), "k"]) for r, i in enumerate(rows, 1)]
     of_b = [element(b, [*lead, "k", within(j, s * grid[-1], n)]) for s, j in enumerate(columns, 1)]
+    if product.precision == "bfloat16":  # the upper halves of float32s
+        of_a, of_b = ([f"__int_as_float({x} * 65536)" for x in loads] for loads in (of_a, of_b))
     term = [
         f"const Index k = start + term < {depth} ? start + term : start + term - {depth};",
         *(f"const {kind} a{r} = {load};" for r, load in enumerate(of_a)),

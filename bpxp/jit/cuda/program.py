@@ -12,18 +12,22 @@ import numpy as np
 from bpxp.backend import Array, Backend
 from bpxp.common.tree import flatten, unflatten
 from bpxp.jit.cuda import check
+from bpxp.jit.cuda.bfloat16 import HalfRecorder
 from bpxp.jit.cuda.card import card
 from bpxp.jit.cuda.graph import Graph, Replay
 from bpxp.jit.cuda.resident import Resident, scratch_bytes, work
 from bpxp.jit.cuda.source import Call
 from bpxp.jit.eager import EagerProgram
 from bpxp.jit.fuse import aligned
+from bpxp.jit.precision import Precision, Tf32Recorder
 from bpxp.jit.program import Job, Program
+from bpxp.jit.record import Recorder
 from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, Trace, remembered, split, trace
 
 _ALONE_AT_MOST = 4_000_000  # operations that one processor does in the time of a graph's launches
 _MOST_ROWS, _ROWS_APART = 8192, 1024  # in a graph's block, and between its larger sizes
 _SHARE_OF_MEMORY = 16  # a block's working values take at most one part in this many
+_RECORDERS = {None: Recorder, "tf32": Tf32Recorder, "bfloat16": HalfRecorder}
 
 
 @dataclass
@@ -37,11 +41,13 @@ class _Compiled:
 class CudaProgram(Program):
     """Working memory comes from CuPy's pool for each call. Only a `Replay` holds on to its own."""
 
-    def __init__(self, job: Job, backend: Backend, tf32: bool, kept: dict[Any, Replay]) -> None:
+    def __init__(
+        self, job: Job, backend: Backend, precision: Precision, kept: dict[Any, Replay]
+    ) -> None:
         """`kept` is where a replay waits for the next call, which may be another program's."""
-        self.job, self.backend, self.tf32, self.kept = job, backend, tf32, kept
+        self.job, self.backend, self.precision, self.kept = job, backend, precision, kept
         self.card = card(backend.device.id)
-        self.xp, self.eager = self.card.xp, EagerProgram(job, backend)
+        self.xp, self.eager = self.card.xp, EagerProgram(job, backend, precision)
         self._batch = 0  # the most rows of any step so far
 
     def map(self, state: Any, shared: Any, count: int) -> Array:
@@ -80,7 +86,7 @@ class CudaProgram(Program):
     def _check(self, compiled: _Compiled, state: Any, run: check.Run, eager: check.Run) -> None:
         code, several = compiled.code, len(flatten(state)[0][0]) > 1
         if several not in compiled.trusted:
-            precision = "tf32" if isinstance(code, Graph) and code.tf32 else code.trace.dtype.name
+            precision = self.precision or code.trace.dtype.name
             if check.compare(run, eager, state, check.NUDGE[precision], self.backend.xp):
                 compiled.trusted |= {several, False}
 
@@ -134,10 +140,12 @@ class CudaProgram(Program):
         job, gpu = self.job, self.card
         (own, structure), (columns, names) = flatten(state), flatten(ticks)
         forms = tuple((a.shape[1:], a.dtype) for a in (*own, *columns))
-        key = job.key(), gpu, summed, split(shared)[2], structure, names, forms
+        key = job.key(), self.precision, gpu, summed, split(shared)[2], structure, names, forms
 
         def record(size: int) -> Trace:
-            return trace(job._replace(size=size), state, shared, ticks)
+            return trace(
+                job._replace(size=size), state, shared, ticks, _RECORDERS[self.precision]()
+            )
 
         def compiled(path: Hashable, build: Callable[[Call], Resident | Graph]) -> _Compiled:
             def with_data() -> _Compiled:
@@ -151,9 +159,7 @@ class CudaProgram(Program):
             blocks = ticks is None or count > job.size
             return compiled(blocks, lambda c: Resident(gpu, first, job.size, c, summed, blocks))
         size = self._block_size(first, len(own[0]), count)
-        return compiled(
-            (size, self.tf32), lambda c: Graph(gpu, record(size), size, c, summed, self.tf32)
-        )
+        return compiled((Graph, size), lambda c: Graph(gpu, record(size), size, c, summed))
 
     def _suits_a_processor(self, recorded: Trace, weights: Array, count: int) -> bool:
         """Whether a block and its weights fit in shared memory, and it is quick or one of many."""

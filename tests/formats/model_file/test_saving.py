@@ -43,7 +43,7 @@ def assert_same(a, b, where="model"):
     """Equal in every attribute, to any depth, but for the clock and compiled code."""
     assert type(a) is type(b), where
     if isinstance(a, bpxp.Network):
-        a, b = ([n.model, n.keys, n.flat_targets, n.backend.precision, n.learner] for n in (a, b))
+        a, b = ([n.model, n.keys, n.flat_targets, n.backend.dtype_name, n.learner] for n in (a, b))
     if isinstance(a, bpxp.History):
         a, b = (vars(h) | {"_tables": h.curves | {"seconds": 0}} for h in (a, b))
     if isinstance(a, np.random.RandomState):

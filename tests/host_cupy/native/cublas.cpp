@@ -5,7 +5,7 @@ extern "C" {
 Routine scipy_gemm, scipy_syrk, scipy_trsm;
 }
 
-enum DataType { FLOAT32 = 0, FLOAT64 = 1 };
+enum DataType { FLOAT32 = 0, FLOAT64 = 1, BFLOAT16 = 14 };
 enum ComputeType { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
 
 constexpr int CUBLAS_VERSION = 130100;
@@ -71,10 +71,31 @@ struct Untyped {
   }
 
   bool aligned() const {
-    const size_t column_bytes = leading * (type == FLOAT64 ? sizeof(double) : sizeof(float));
+    const size_t column_bytes = leading * (type == FLOAT64 ? 8 : type == FLOAT32 ? 4 : 2);
     return ((size_t)address | column_bytes) % TENSOR_CORE_ALIGNMENT == 0;
   }
 };
+
+// c = op(a) op(b), in float32, for operands that are the upper halves of float32s.
+static Outcome bfloat16_gemm(Handle* handle, int flip_a, int flip_b, Matrices<short> a,
+                             Matrices<short> b, Matrices<float> c, int count) {
+  if (is_capturing(handle->stream) && !handle->workspace)
+    return bad_value("a captured product needs a workspace, set after the stream");
+  auto widened = [](const Matrices<short>& x, int i) {
+    std::vector<float> items;
+    for (long column = 0; column < x.columns; ++column)
+      for (long row = 0; row < x.rows; ++row)
+        items.push_back(__builtin_bit_cast(float, x[i][column * x.leading + row] * 65536));
+    return items;
+  };
+  const int depth = a.columns;
+  a = a.transposed_if(flip_a), b = b.transposed_if(flip_b);
+  const auto halves = matrices((short*)c.first, 2 * c.rows, c.columns, 2 * c.leading, 2 * c.stride);
+  return submit<short>(handle, {a, b, halves}, count, [=](int i) {
+    fortran<float>(scipy_gemm, operation(flip_a), operation(flip_b), c.rows, c.columns, depth, 1.f,
+                   widened(a, i).data(), a.rows, widened(b, i).data(), b.rows, 0.f, c[i], c.leading);
+  });
+}
 
 static Outcome untyped_gemm(Handle* handle, int flip_a, int flip_b, int m, int n, int k,
                             void* alpha, Untyped a, Untyped b, void* beta, Untyped c, int count,
@@ -84,6 +105,11 @@ static Outcome untyped_gemm(Handle* handle, int flip_a, int flip_b, int m, int n
     return gemm(handle, flip_a, flip_b, *(T*)alpha, a.as<T>(m, k), b.as<T>(k, n), *(T*)beta,
                 c.as<T>(m, n), count);
   };
+  if (a.type == BFLOAT16 && b.type == BFLOAT16 && c.type == FLOAT32 && compute == COMPUTE_32F) {
+    if (*(float*)alpha != 1 || *(float*)beta != 0) return bad_value("scaling is not implemented");
+    return bfloat16_gemm(handle, flip_a, flip_b, a.as<short>(m, k), b.as<short>(k, n),
+                         c.as<float>(m, n), count);
+  }
   if (a.type != c.type || b.type != c.type) return bad_value("matrices of different types");
   if (c.type == FLOAT64 && compute == COMPUTE_64F) return multiply(double());
   if (c.type == FLOAT32 && (compute == COMPUTE_32F || compute == COMPUTE_TF32))

@@ -43,6 +43,7 @@ template <class T, class Addend> T atomicAdd(T* address, Addend addend) {
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 

@@ -38,7 +38,7 @@ def fitted(sizes, jit, backend="cupy", data=None):
 def test_a_captured_product_equals_the_eager_one(dtype):
     rng = np.random.default_rng(0)
     a, b = (cupy.asarray(rng.integers(-3, 4, s), dtype) for s in ((300, 200), (200, 100)))
-    c, multiply = cupy.zeros((300, 100), dtype), card(0).multiplier(tf32=False)
+    c, multiply = cupy.zeros((300, 100), dtype), card(0).multiplier()
     operands = (Operand(x.data.ptr, False, x.shape[1], 0) for x in (b, a, c))  # c' = b' a'
     gemm = Gemm(100, 300, 200, *operands, 1, np.dtype(dtype))
     multiply(gemm)
@@ -111,7 +111,9 @@ def test_float32_is_true_unless_tf32_is_asked_for():
         pytest.skip("this GPU has no TF32")
     net, x = bpxp.Network([1024, 1024], output="linear"), classes(1024, 1024)[0]
     exact = net.to("numpy", dtype="float64").outputs(x)
-    true, rounded = (abs(net.to("cupy", jit=j).outputs(x).get() - exact) for j in (True, "tf32"))
+    true, rounded = (
+        abs(net.to("cupy", precision=p).outputs(x).get() - exact) for p in (None, "tf32")
+    )
     assert true.max() < 2e-5 < 1e-4 < rounded.max() < 1e-2
 
 

@@ -87,8 +87,8 @@ def test_weights_too_small_to_matter_are_no_mismatch(scale):
     assert net.train((x, y - y.mean()), bpxp.LevenbergMarquardt(), 1).stop is not None
 
 
-@pytest.mark.parametrize("jit", [True, "tf32"])
-def test_an_update_that_does_nothing_is_an_error_even_at_a_tiny_rate(jit, monkeypatch):
+@pytest.mark.parametrize("precision", [None, "tf32", "bfloat16"])
+def test_an_update_that_does_nothing_is_an_error_even_at_a_tiny_rate(precision, monkeypatch):
     plain = CudaProgram._scan
 
     def unmoved(self, compiled, state, *rest):
@@ -97,7 +97,7 @@ def test_an_update_that_does_nothing_is_an_error_even_at_a_tiny_rate(jit, monkey
 
     monkeypatch.setattr(CudaProgram, "_scan", unmoved)
     with pytest.raises(RuntimeError, match="jit=False"):
-        bpxp.Network([2, 6, 1], backend="cupy", jit=jit).train(curve(), bpxp.Adam(1e-7))
+        bpxp.Network([2, 6, 1], backend="cupy", precision=precision).train(curve(), bpxp.Adam(1e-7))
 
 
 def test_the_second_call_is_not_checked_again(monkeypatch):

@@ -11,7 +11,7 @@ import host_cupy
 import numpy as np
 import pytest
 from cuda_paths import compiling, needs_cupy, stand_in_only
-from helpers import classes, curve, flat, regressor
+from helpers import bfloat16, classes, curve, flat, regressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -35,11 +35,11 @@ both_paths = pytest.mark.parametrize("path", ["resident", "graph"])
 widths = st.one_of(st.integers(2, 70), st.integers(1, 5), st.sampled_from([16, 32, 33, 64, 65]))
 
 
-def run(function, *arrays):
+def run(function, *arrays, precision=None):
     """`function(*arrays, xp)` as a compiled job of one block. It returns a tuple."""
     backend, job = resolve("cupy"), Job(partial(_apply, function), 1, 1)
     state, *arrays = (backend.xp.asarray(a) for a in (np.zeros((1, 1)), *arrays))
-    results = Engine(backend, True).program(job).sum(state, tuple(arrays), 1)
+    results = Engine(backend, True, precision).program(job).sum(state, tuple(arrays), 1)
     return [to_numpy(result)[0] for result in results]
 
 
@@ -256,40 +256,53 @@ def test_shapes_choose_the_path_and_no_small_product_queues_at_one_bank():
 
 
 @stand_in_only
-@pytest.mark.parametrize("tf32", [False, True])
-def test_cublas_is_given_true_float32_or_else_aligned_tf32(tf32):
+@pytest.mark.parametrize("precision", [None, "tf32", "bfloat16"])
+def test_cublas_is_given_true_float32_or_else_aligned_operands(precision):
     def fit(place):
-        place = place | {"jit": "tf32" if tf32 and place["jit"] else place["jit"]}
-        net = bpxp.Network([6, 21, 3], n_networks=2, **place)
+        own = precision if place["jit"] or precision == "bfloat16" else None
+        net = bpxp.Network([6, 21, 3], n_networks=2, precision=own, **place)
         net.train(classes(90, 6), bpxp.SGD(0.1), 1, 30)
         return [flat(net.weights)]
 
     with compiling("graph"):
-        assert_paths_agree(fit, 1e-5)
+        assert_paths_agree(fit, 1e-4 if precision == "bfloat16" else 1e-5)
         host_cupy.products.clear()  # of those that checked the new code
         fit(COMPILED)
     calls = list(host_cupy.products)
-    assert {computation for computation, _ in calls} == {77 if tf32 else 68}
-    assert all(aligned for _, aligned in calls) == tf32
+    assert {computation for computation, _ in calls} == {77 if precision == "tf32" else 68}
+    assert all(aligned for _, aligned in calls) == bool(precision)
 
 
-def test_tf32_is_refused_where_it_cannot_work():
-    def gpu(precision, capability):
-        return Backend(
-            "cupy", None, SimpleNamespace(id=0, compute_capability=capability), precision
-        )
+@both_paths
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 1, 7), (33, 17, 9), (40, 64, 24)])
+def test_bfloat16_products_round_their_operands_and_nothing_else(path, shape):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(size).astype("float32") for size in (shape[:2], shape[1:]))
+    a[0, 0] = np.uint32(0x7FFFFFFF).view("float32")  # a GPU's NaN, which must not round to 0
 
-    assert Engine.choose(gpu("float32", "100"), "tf32").tf32
-    assert not Engine.choose(gpu("float32", "90"), True).tf32
+    def products(a, b, flipped_a, flipped_b, xp):
+        return xp.matmul(a, b), xp.matmul(flipped_a.mT, flipped_b.mT), xp.matmul(b.mT, a.mT).mT
+
+    with compiling(path):
+        found = run(products, a, b, a.T.copy(), b.T.copy(), precision="bfloat16")
+    for each in found:
+        assert_allclose(each, bfloat16(a).astype(float) @ bfloat16(b), atol=1e-5)
+
+
+def test_a_precision_is_refused_where_it_cannot_work():
+    def gpu(dtype, capability):
+        return Backend("cupy", None, SimpleNamespace(id=0, compute_capability=capability), dtype)
+
+    assert Engine.choose(gpu("float32", "100"), None, "tf32").precision == "tf32"
     assert Engine.choose(gpu("float32", "90"), None).compiled
-    for backend, jit, message in [
-        (resolve(), "tf32", "for float32 on cupy, not float32 on numpy"),
-        (gpu("float64", "90"), "tf32", "not float64 on cupy:0"),
-        (gpu("float32", "75"), "tf32", "needs compute capability 8.0"),
-        (resolve(), "fast", "jit must be True, False or 'tf32'"),
+    for backend, jit, precision, message in [
+        (gpu("float32", "90"), False, "tf32", "for compiled code on a GPU"),
+        (gpu("float64", "90"), None, "tf32", "not float64"),
+        (gpu("float32", "75"), None, "tf32", "needs compute capability 8.0"),
+        (gpu("float32", "75"), None, "bfloat16", "needs compute capability 8.0"),
     ]:
         with pytest.raises(ValueError, match=message):
-            Engine.choose(backend, jit)
+            Engine.choose(backend, jit, precision)
 
 
 @stand_in_only
