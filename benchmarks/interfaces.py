@@ -11,6 +11,7 @@ import threading
 import time
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -111,14 +112,12 @@ def estimators():
             compare(f"{name}, {work.name}", ours, "scikit-learn", theirs)
 
 
-def time_estimator_predict(library, rows):
+def time_estimator_predict(library, rows, dtype):
     from sklearn import neural_network
 
     warnings.simplefilter("ignore")
-    home, (x, y) = (
-        bpxp if library == "bpxp" else neural_network,
-        Workload("", (16, 1), 0, 200_000, "float64").data(),
-    )
+    home = bpxp if library == "bpxp" else neural_network
+    x, y = Workload("", (16, 1), 0, 200_000, dtype).data()
     model = home.MLPRegressor(
         hidden_layer_sizes=(64, 64), activation="tanh", solver="adam", max_iter=1
     )
@@ -127,11 +126,10 @@ def time_estimator_predict(library, rows):
 
 
 def estimator_predict():
-    for rows in (200_000, 2000, 1):
-        ours, theirs = (alone(time_estimator_predict, lib, rows) for lib in ("bpxp", "sklearn"))
-        compare(
-            f"Estimator `predict`, 16-64-64-1 x {rows:,}, float64", ours, "scikit-learn", theirs
-        )
+    for dtype, rows in product(("float64", "float32"), (200_000, 2000, 100, 10, 1)):
+        times = (alone(time_estimator_predict, name, rows, dtype) for name in ("bpxp", "sklearn"))
+        name = f"Estimator `predict`, 16-64-64-1 x {rows:,}, {dtype}"
+        compare(name, next(times), "scikit-learn", next(times))
 
 
 def time_fitnet(rows):

@@ -1,7 +1,7 @@
 """Levenberg-Marquardt beside torch-levenberg-marquardt, every optimiser's time to a low error,
 and working memory against the number of rows.
 
-python benchmarks/second_order.py [iteration] [curves] [memory]
+python benchmarks/second_order.py [iteration] [short] [curves] [memory]
 """
 
 import math
@@ -9,16 +9,20 @@ import sys
 import time
 import tracemalloc
 import warnings
-from itertools import pairwise
 
 import numpy as np
-from common import alone, header, row, seconds
+from common import alone, best_of, header, row, seconds
 from peers import Workload, with_jax
 
 import bpxp
 
 PROBLEMS = [((8, 10, 1), 1000), ((8, 30, 30, 1), 5000), ((10, 40, 6), 3000), ((401, 10, 2), 60)]
-ITERATIONS = 10
+SHORT_PROBLEMS = [
+    *[((1, 10, 1), 100), ((3, 8, 1), 300), ((6, 14, 1), 800), ((13, 20, 1), 500)],
+    *[((4, 12, 12, 1), 2000), ((11, 25, 20, 1), 4000), ((20, 30, 1), 10_000)],
+    *[((7, 18, 3), 1200), ((9, 16, 12, 5), 900), ((120, 8, 1), 80)],
+]
+ITERATIONS, SHORT_RUN = 10, 6
 
 
 def problem(sizes, rows):
@@ -43,25 +47,59 @@ def our_iterations(sizes, rows, device="cpu"):
     return min(rest), net.test(data), (first - min(rest)) * net.history.epochs
 
 
-def torch_iterations(sizes, rows, device="cpu"):
+def torch_trainer(weights, device="cpu"):
+    """The peer's model, from these weights, and what trains it."""
     import torch
     import torch_levenberg_marquardt as lm
+
+    layers = [torch.nn.Linear(w.shape[1] - 1, len(w), dtype=torch.float64) for w in weights]
+    for layer, w in zip(layers, weights, strict=True):
+        layer.weight.data, layer.bias.data = torch.tensor(w[:, 1:]), torch.tensor(w[:, 0])
+    model = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.Tanh())][:-1])
+    loss = lm.loss.MSELoss()
+    return model, lm.training.LevenbergMarquardtModule(
+        model.to(device), loss, solve_method="cholesky"
+    )
+
+
+def torch_iterations(sizes, rows, device="cpu"):
+    import torch
 
     x, y, net = problem(sizes, rows)
     x, y = torch.from_numpy(x).to(device), torch.from_numpy(y).to(device)
 
     def run():
-        layers = [torch.nn.Linear(a, b, dtype=torch.float64) for a, b in pairwise(sizes)]
-        for layer, w in zip(layers, net.weights, strict=True):
-            layer.weight.data, layer.bias.data = torch.tensor(w[:, 1:]), torch.tensor(w[:, 0])
-        model = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.Tanh())][:-1])
-        trainer = lm.training.LevenbergMarquardtModule(
-            model.to(device), lm.loss.MSELoss(), solve_method="cholesky"
-        )
+        model, trainer = torch_trainer(net.weights, device)
         taken = seconds(lambda: [trainer.training_step(x, y) for _ in range(ITERATIONS)])
         return taken / ITERATIONS, ((model(x) - y) ** 2).mean().item()
 
     return min(run() for _ in range(3))
+
+
+def short_run(library, sizes, rows):
+    """Seconds to construct a network and take a few steps, once compiled; and the error left."""
+    x, y, start = problem(sizes, rows)
+
+    def ours():
+        net = bpxp.Network(sizes, output="linear", dtype="float64")
+        return 2 * net.train((x, y), bpxp.LevenbergMarquardt(), SHORT_RUN).loss[-1] / sizes[-1]
+
+    def theirs():
+        import torch
+
+        (_, trainer), data = torch_trainer(start.weights), [torch.from_numpy(a) for a in (x, y)]
+        return [trainer.training_step(*data) for _ in range(SHORT_RUN)][-1][1].item()
+
+    run = ours if library == "bpxp" else theirs
+    return best_of(run, 5), run()
+
+
+def short():
+    header("Sizes", "Rows", "bpxp, ms", "torch-levenberg-marquardt, ms", "Ratio", "Errors")
+    for sizes, rows in SHORT_PROBLEMS:
+        ours, theirs = (alone(short_run, library, sizes, rows) for library in ("bpxp", "torch"))
+        times = ours[0] * 1e3, theirs[0] * 1e3, f"{theirs[0] / ours[0]:.1f}x"
+        row(["-".join(map(str, sizes)), rows, *times, f"{ours[1]:.2g}, {theirs[1]:.2g}"])
 
 
 def iteration():
@@ -156,5 +194,5 @@ def memory():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("iteration", "curves", "memory"):
+    for name in sys.argv[1:] or ("iteration", "short", "curves", "memory"):
         globals()[name]()

@@ -12,7 +12,7 @@ from common import alone, best_of, header, row, seconds
 from peers import LIBRARIES, STANDARD, Workload
 
 import bpxp
-from bpxp.backend import thread_count
+from bpxp.backend.processor import thread_count
 from bpxp.jit.cpu import ir, target
 
 SETS = {

@@ -410,8 +410,8 @@ class Network:
     def forward(self, x: Any) -> Array:
         """The first third of a step by hand: the outputs for a batch, (rows, outputs)."""
         x = prediction.checked_inputs(x, self.model)
-        y = self.outputs(x, "each")
-        self._hand.forward(self.learner.w, x)
+        with self.backend.active():
+            y = self._hand.forward(self.learner.w, x)
         return y[0, ...] if self.n_networks == 1 else y
 
     def backward(self, y: Any, weight: Any = None) -> float:

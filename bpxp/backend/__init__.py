@@ -1,6 +1,5 @@
 """From a backend's name to its namespace, device and dtype; and what the Array API lacks."""
 
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -143,10 +142,3 @@ def namespace(values: Array) -> Namespace:
 def beside(values: Array) -> AbstractContextManager[Any]:
     """The context for computing on an array where it lies, which may be another GPU."""
     return values.device if compat.is_cupy_array(values) else nullcontext()
-
-
-def thread_count() -> int:
-    """The threads that we may use: this process's CPUs, capped by OMP_NUM_THREADS."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(cpus or 1, int(asked) if asked.isdigit() else 1 << 30))

@@ -1,9 +1,11 @@
 """The host's BLAS and LAPACK, called without the GIL; and a limit on their threads."""
 
 import ctypes
+import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -42,31 +44,69 @@ def routine(name: str, dtype: np.dtype) -> Callable[..., int]:
     return call
 
 
-class _OneBlasThread:
-    """A context in which BLAS starts no threads: idle, they spin on the cores that ours need."""
+class _SharedLimit:
+    """Keeps BLAS on one thread for as long as any thread wants that.
+
+    OpenBLAS has one limit for the whole process, which threadpoolctl lets only the thread that
+    set it lift. Fits may overlap and end in any order, so a thread of its own holds it for all.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._libraries: dict[bool, Any] = {}
+        self.reset()
 
-    def __enter__(self) -> None:
+    def reset(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def join(self, libraries: Any) -> None:
+        def hold() -> None:
+            with libraries.limit(limits=1):
+                held.set()
+                over.wait()
+
         with self._lock:
             if not self._users:
-                scipy = "scipy.linalg" in sys.modules  # which brings a BLAS of its own
-                if scipy not in self._libraries:
-                    found = import_module("threadpoolctl").ThreadpoolController()
-                    self._libraries[scipy] = found.select(user_api="blas")
-                self._limit = self._libraries[scipy].limit(limits=1)
+                held, over = threading.Event(), threading.Event()
+                self._holder = threading.Thread(target=hold, name="bpxp", daemon=True), over
+                try:
+                    self._holder[0].start()
+                    held.wait()
+                except BaseException:  # Ctrl-C
+                    over.set()
+                    raise
             self._users += 1
 
-    def __exit__(self, *exception: object) -> None:
+    def leave(self) -> None:
         with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
+            if self._users == 1:
+                holder, over = self._holder
+                self._users = 0
+                over.set()
+                holder.join()
+            elif self._users:  # there are none in the child of a fork
+                self._users -= 1
 
 
-one_blas_thread = _OneBlasThread()
+_shared_limit = _SharedLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared_limit.reset)
+
+
+@cache
+def _libraries(with_scipy: bool) -> Any:
+    """Found again once SciPy has brought a BLAS of its own."""
+    return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A context in which BLAS starts no threads: idle, they spin on the cores that ours need."""
+    libraries = _libraries("scipy.linalg" in sys.modules)
+    _shared_limit.join(libraries)
+    try:
+        with libraries.limit(limits=1):  # for those whose limit is each thread's own
+            yield
+    finally:
+        _shared_limit.leave()
 
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from bpxp.backend import Array, Backend, thread_count
+from bpxp.backend import Array, Backend
 from bpxp.backend.blas import routine
+from bpxp.backend.processor import thread_count
 
 _STRIP, _TILE_PAIR = 160, 1024
 

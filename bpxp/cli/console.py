@@ -1,6 +1,7 @@
 """Sentences for the terminal, in the command line's own terms."""
 
 import ast
+import errno
 import os
 import re
 import shlex
@@ -29,7 +30,14 @@ _SETTING = re.compile(rf"{_QUOTED}|\b({_KEYWORDS})=({_QUOTED}|-?\w+)?|\b({'|'.jo
 def say(text: str = "", aside: bool = False) -> None:
     """Print a line, or with `aside` to stderr. A file's control characters do not get through."""
     plain = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
-    print(plain, file=sys.stderr if aside else sys.stdout, flush=True)
+    stream = sys.stderr if aside else sys.stdout
+    try:
+        stream.write(plain + "\n")  # at once, so that threads' lines stay whole
+        stream.flush()
+    except OSError as error:  # nobody is reading any more, but the work is still wanted
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows'
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def say_decisions(decisions: Iterable[tuple[str, str, str]]) -> None:

@@ -4,6 +4,7 @@ import codecs
 import difflib
 import io
 import re
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bpxp.cli.console import count, listed, say
+from bpxp.common.atomic import destination
 from bpxp.fitted.spelling import fold
 from bpxp.formats.table import list_variables, read_table
 
@@ -130,13 +132,22 @@ def beside(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_free(paths: Iterable[Path], overwrite: bool, sources: Iterable[Path | None]) -> None:
-    """Refuse, before any work is done, to replace an earlier result or a file being read."""
+    """Refuse, before any work is done, an earlier result, a file being read, or a closed folder."""
     read = [source for source in sources if source and source.exists()]
     for path in paths:
         if path.exists() and any(map(path.samefile, read)):
             raise ValueError(f"{path} is being read, so write the result somewhere else.")
         if path.exists() and not overwrite:
             raise ValueError(f"{path} already exists; write somewhere else, or give --overwrite.")
+        folder = next(folder for folder in path.resolve().parents if folder.exists())
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise ValueError(
+                f"Cannot write in {folder}: {error.strerror}. Change --out."
+            ) from error
+        if path.exists():
+            destination(path)
 
 
 def check_folder(

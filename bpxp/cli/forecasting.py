@@ -11,12 +11,11 @@ import bpxp
 from bpxp.cli import files, models, series, times
 from bpxp.cli.console import count, listed, say, say_decisions, typed
 from bpxp.common import checks
-from bpxp.common.atomic import write_atomically
 from bpxp.forecast.forecaster import Forecaster
 from bpxp.formats.model_file import summary
 from bpxp.report import forecasts
 
-RESULTS = ("forecast.csv", models.FILE_NAME, "report.html")
+RESULTS = (models.FILE_NAME, "report.html", "forecast.csv")
 _NOTES = "bpxp forecast"
 
 
@@ -70,10 +69,7 @@ def forecast(
     page = forecasts.render(forecaster, horizon, ahead, coverage, file.name, facts, command)
     roles = {"time": used.get("time"), "group": used.get("group"), "target": record.targets}
     roles["inputs"] = [] if record.x is None else list(record.x)
-    out.mkdir(parents=True, exist_ok=True)
-    write_atomically(out / "forecast.csv", files.as_csv(table))  # first: Excel may hold it
-    write_atomically(out / "report.html", page.encode(errors="surrogateescape"))
-    bpxp.save(forecaster, out / models.FILE_NAME, metadata={_NOTES: roles})
+    models.write_results(out, RESULTS, forecaster, {_NOTES: roles}, page, files.as_csv(table))
     say_decisions((subject, said, "") for subject, said in _facts(forecaster))
     say("\n".join([*(f"Wrote {out / name}" for name in RESULTS), ""]))
     say(str(forecaster.backtest(horizon)))

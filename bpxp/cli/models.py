@@ -1,6 +1,7 @@
 """Any saved model behind one face, and what `bpxp info` says of it and of this machine."""
 
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -11,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 import bpxp
-from bpxp.backend import resolve, thread_count
+from bpxp.backend import resolve
+from bpxp.backend.processor import thread_count
 from bpxp.cli.console import count, listed
+from bpxp.common.atomic import together, write_atomically
 from bpxp.fitted import FittedModel
 from bpxp.formats.model_file import load_fitted, summary
 from bpxp.jit import Engine
@@ -64,6 +67,17 @@ def load(path: Path, backend: str | None = None, jit: bool | None = None) -> Sav
     model, facts = load_fitted(path), summary(path)
     notes = facts["metadata"].get("bpxp train", {}) if isinstance(facts["metadata"], dict) else {}
     return Saved(model, notes, facts["class"], engine)
+
+
+def write_results(
+    out: Path, names: Sequence[str], model: Any, notes: Any, page: str, csv: bytes
+) -> None:
+    """A model, its report and its table, under these three names: all of them, or none."""
+    out.mkdir(parents=True, exist_ok=True)
+    with together([out / name for name in names]) as (saved, report, table):
+        bpxp.save(model, saved, metadata=notes)
+        write_atomically(report, page.encode(errors="surrogateescape"))
+        write_atomically(table, csv)
 
 
 def info(path: Path) -> list[str]:

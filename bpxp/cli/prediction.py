@@ -72,7 +72,9 @@ def predict(
         write_atomically(out, content)
     else:
         text = content.removeprefix(codecs.BOM_UTF8)
-        sys.stdout.buffer.write(text if sys.stdout.isatty() else content)
+        left = memoryview(text if sys.stdout.isatty() else content)
+        while left:  # an unbuffered stream may take only a part
+            left = left[sys.stdout.buffer.write(left) :]
         sys.stdout.flush()
     say("\n".join(notes + [f"Wrote {out}"] * bool(out)), aside=not out)
 

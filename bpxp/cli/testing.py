@@ -1,8 +1,6 @@
 """The test that `bpxp train` puts a model to, and the intervals that follow from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,7 @@ from bpxp.evaluation.series import Order
 from bpxp.evaluation.trial import Trial
 from bpxp.fitted import FittedModel
 from bpxp.fitted.intervals import Intervals, Separate
-from bpxp.report.assessment import Assessment, assess
-
-Fit = Callable[[np.ndarray], Any]  # from the positions of some rows to an estimator of them
+from bpxp.report.assessment import Assessment, Fit, assess
 
 
 @dataclass

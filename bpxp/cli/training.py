@@ -2,22 +2,18 @@
 
 import itertools
 import re
-import sys
-import time
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.datasets import load_digits
 
 import bpxp
 from bpxp import report
 from bpxp.backend import resolve
 from bpxp.cli import files, models, prediction, relations, series, testing
-from bpxp.cli.console import count, say, say_decisions, typed
+from bpxp.cli.console import say, say_decisions, typed
+from bpxp.cli.fits import Fits
 from bpxp.cli.question import Question, ask
 from bpxp.common.atomic import write_atomically
 from bpxp.estimators.settings import read_settings
@@ -27,7 +23,6 @@ from bpxp.report import verdict
 from bpxp.report.assessment import Assessment
 
 RESULTS = (models.FILE_NAME, "report.html", "predictions.csv")
-_SLOW_ROWS = 10_000  # from here, a fit shows its epochs as well
 
 
 class Options(NamedTuple):
@@ -58,29 +53,11 @@ def train(
     decisions += [("Series", pointer, "")] if pointer else []
     say_decisions(decisions)
 
-    estimator, numbers = _estimator(question, splitting["seed"], **fitting), itertools.count(1)
+    estimator = _estimator(question, splitting["seed"], **fitting)
     if estimator.time_limit:  # the same for each, so that the test is of the model that is saved
         estimator.time_limit /= test.fits + 1
-    out.mkdir(parents=True, exist_ok=True)
-
-    def fit(rows: np.ndarray) -> Any:
-        start = time.perf_counter()
-        model = clone(estimator).set_params(verbose=len(rows) >= _SLOW_ROWS and sys.stderr.isatty())
-        groups = None if question.groups is None else question.groups[rows]
-        with warnings.catch_warnings():  # the test uses them, even if the fit holds out nothing
-            warnings.filterwarnings("ignore", "groups has no effect")
-            answers = y.iloc[rows, 0] if question.classify else y.iloc[rows]
-            model.fit(
-                x.iloc[rows],
-                answers,
-                groups=groups if groups is not None and np.ptp(groups) else None,
-            )
-        seconds, fit = time.perf_counter() - start, f"Fit {next(numbers)} of {test.fits + 1}"
-        say(f"{fit}, on {count(len(rows), 'row')}: {seconds:.1f} s", aside=True)
-        return model.set_params(verbose=False)
-
-    found = test.run(fit)
-    model = fit(np.arange(len(y)))
+    fits = Fits(estimator, question, test)
+    found, model = test.run(fits.each), fits.on_all_rows()
     if not question.classify:
         model.model_ = test.with_intervals(model.model_, found)
     findings = _findings(model, x, y, found)
@@ -100,9 +77,7 @@ def train(
     facts = [source]
     facts += [(subject, decision) for subject, decision, _ in decisions]
     page = report.render(model, x, y, findings, file.name, facts, notes["command"])
-    write_atomically(out / "predictions.csv", files.as_csv(table))  # first: Excel may hold it
-    write_atomically(out / "report.html", page.encode(errors="surrogateescape"))
-    bpxp.save(model, out / models.FILE_NAME, metadata={"bpxp train": notes})
+    models.write_results(out, RESULTS, model, {"bpxp train": notes}, page, files.as_csv(table))
     say("\n".join(["", *(f"Wrote {out / name}" for name in RESULTS), *remarks]))
     say("\n".join(["", *notes["scores"]]))
     if pointer:
@@ -156,6 +131,8 @@ def demo(out: Path | None, overwrite: bool, backend: str | None, jit: bool | Non
     out = out or next(folder for folder in folders if overwrite or not folder.exists())
     files.check_folder(out, [*RESULTS, "digits.csv"], overwrite, [])
     out.mkdir(parents=True, exist_ok=True)
+    from sklearn.datasets import load_digits
+
     digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     write_atomically(out / "digits.csv", files.as_csv(digits))
     say("Handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak; UCI), as scikit-learn has them.")

@@ -1,16 +1,15 @@
 """Checks of users' arrays, with errors that name the row, the cause and the remedy."""
 
 import math
-from contextlib import nullcontext
 from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 
 from bpxp.backend import Array, beside, namespace, to_numpy
-from bpxp.backend.blas import one_blas_thread
 
 _PLAIN = {np.dtype(name) for name in ("float32", "float64", "int64")}
+_QUICK_CHECK_UP_TO = 10_000  # numbers; for more, BLAS would wake threads that then spin
 
 
 def numeric(name: str, values: Any) -> Array:
@@ -54,7 +53,8 @@ def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float
     if values.dtype == xp.bool:
         return 0.0, 1.0
     with beside(values):
-        low, high = float(xp.min(values)), float(xp.max(values))
+        ends = (values.min(), values.max()) if xp is np else (xp.min(values), xp.max(values))
+        low, high = map(float, ends)
     if not (math.isfinite(low) and math.isfinite(high)):
         row, *column = np.argwhere(~np.isfinite(host := to_numpy(values)))[0]
         where = f"row {first_row + row}" + "".join(f", column {c}" for c in column)
@@ -69,12 +69,8 @@ def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float
 def check_values(name: str, values: Array, precision: str, first_row: int = 0) -> None:
     """Refuse NaN, infinity, and what the precision cannot hold."""
     plain = type(values) is np.ndarray and values.flags.c_contiguous and values.dtype.kind == "f"
-    if (
-        plain and not 10_000 < values.size < 300_000
-    ):  # there, limiting BLAS's threads costs too much
-        with one_blas_thread if values.size > 10_000 else nullcontext():
-            if np.vdot(values, values) < 3e38:  # one quick pass settles the usual case
-                return
+    if plain and values.size <= _QUICK_CHECK_UP_TO and np.vdot(values, values) < 3e38:
+        return
     check_range(name, *extremes(name, values, first_row), precision)
 
 

@@ -1,6 +1,5 @@
 """The classifier: labels of any type, class weights, and several labels a row."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -107,10 +106,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if y.dtype == object and None in cells_of(y.ravel()).tolist():
             raise ValueError("y has blank labels. Drop those rows.")
         assert_all_finite(y, input_name="y")
-        with warnings.catch_warnings():  # one row for each class is a table to be learnt by heart
-            if len(y) == len(np.unique(y)):
-                warnings.filterwarnings("ignore", "The number of unique classes")
-            check_classification_targets(y)
+        # One row for each class is a table to be learnt by heart, and deserves no warning.
+        check_classification_targets(np.repeat(y, 2) if len(y) == len(np.unique(y)) else y)
         labels = np.unique(y) if classes is None else classes
         names = list(map(str, labels.tolist()))
         return FittedModel(schema, (), to_probabilities(len(labels)), tuple(names), Classes(labels))

@@ -28,6 +28,9 @@ from bpxp.training.history import Stop
 _ROUNDS = 10  # of blending, so that shares are tenths
 _SCOUTS = 2  # networks of a kind, which show whether the rest are worth training
 _WELL_BEHIND, _TRIFLE = 1.1, 0.005  # in the mean error
+# A small table's scouts see few rows, so they must lose by more. That is likely only once an
+# earlier candidate has left no more than this share of a blank model's error.
+_HOPELESS, _NEARLY_SOLVED, _FEWEST_SCOUTED = 2.0, 0.05, 100
 _ROWS_FOR_RELEVANCE = 512
 _ROWS_A_COLUMN = 15  # with fewer, relevance is noise that would leak into the held rows
 # A row whose expected squared error is more than so many times the median counts for less, since
@@ -115,7 +118,9 @@ class Contest:
             if entries and self.trainer.deadline and self.trainer.deadline.passed:
                 break
             if recipe.is_surface:
-                with one_blas_thread:  # two libraries' threads would fight over such small matrices
+                with (
+                    one_blas_thread()
+                ):  # two libraries' threads would fight over such small matrices
                     entries += self._surface(recipe, entries)
             else:
                 entries += self._networks(recipe, entries, bool(recipes[0].smoothing))
@@ -135,7 +140,7 @@ class Contest:
         """With no rows to judge by: the first recipe, unless it is a surface that misses them."""
         t = self.trainer.data.t
         if recipes[0].is_surface:
-            with one_blas_thread:
+            with one_blas_thread():
                 group = self.build.solved(self._likeliest(recipes[0])[0], recipes[0])
             missed = 2 * group.history.loss[-1] > _LEFT_UNEXPLAINED * t.var(axis=0).sum()
             if not (missed and (recipes := [each for each in recipes if not each.is_surface])):
@@ -166,10 +171,12 @@ class Contest:
         trainer, seed, k = self.trainer, self.seed + len(earlier), recipe.n_networks
         relevance = self._relevance(earlier) if recipe.steps else None
         group = self.build(recipe, seed, relevance)
-        scouting = earlier and self.raced and k >= 2 * _SCOUTS and not recipe.is_linear
-        if scouting:
+        behind = self._margin(earlier) if k >= 2 * _SCOUTS and not recipe.is_linear else None
+        if behind:
             scouts, snapshots = trainer.fit(group.subset(range(_SCOUTS)), recipe)
-            if self._is_beaten(self._tested(scouts, snapshots, recipe, sharpen)[0], earlier):
+            if self._is_beaten(
+                self._tested(scouts, snapshots, recipe, sharpen)[0], earlier, behind
+            ):
                 return []
             rest, later = trainer.fit(group.subset(range(_SCOUTS, k)), recipe, _SCOUTS)
             group = scouts.joined(rest)
@@ -196,7 +203,19 @@ class Contest:
             factor, outputs[held] = self._everyone.only(held).sharpening(outputs[held])
         return outputs, factor
 
-    def _is_beaten(self, outputs: np.ndarray, earlier: list[Entry]) -> bool:
+    def _margin(self, earlier: list[Entry]) -> float | None:
+        """How far behind its scouts must be for a candidate to be dropped; None for no scouts."""
+        if not earlier:
+            return None
+        if self.raced:
+            return _WELL_BEHIND
+        held = self._folds.held(_SCOUTS)
+        judge = self._everyone.only(held)
+        least = min(judge.errors(entry.outputs[held]).sum() for entry in earlier)
+        all_but_solved = least < _NEARLY_SOLVED * judge.errors(0 * judge.t).sum()
+        return _HOPELESS if all_but_solved and len(judge.t) >= _FEWEST_SCOUTED else None
+
+    def _is_beaten(self, outputs: np.ndarray, earlier: list[Entry], behind: float) -> bool:
         """Whether it is well behind the best so far, and the least share of it would not help."""
         held = self._folds.held(_SCOUTS)
         judge, own = self._everyone.only(held), outputs[held]
@@ -204,7 +223,7 @@ class Contest:
         theirs, ours, mixed = (
             judge.errors(y).sum() for y in (best, own, best + (own - best) / _ROUNDS)
         )
-        return bool(ours > _WELL_BEHIND * theirs and mixed > (1 - _TRIFLE) * theirs)
+        return bool(ours > behind * theirs and mixed > (1 - _TRIFLE) * theirs)
 
     def _relevance(self, entries: list[Entry]) -> np.ndarray | None:
         """Each column's, to the best candidate so far."""

@@ -6,8 +6,7 @@ Labels are whole numbers from 0 up with none left out, one for each row.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy  # which loads its parts on first use
 
 from bpxp.fitted.schema import Matrix
 
@@ -33,7 +32,9 @@ def labels_of(keys: Any) -> np.ndarray:
 
 def equal_rows(x: Matrix) -> np.ndarray:
     """The same label for equal rows. A blank equals a blank."""
-    if sparse.issparse(x):  # as one number a row: a random code for each value, times its column's
+    if scipy.sparse.issparse(
+        x
+    ):  # as one number a row: a random code for each value, times its column's
         x, rng = x.sorted_indices(), np.random.default_rng(0)
         values, which = np.unique(x.data, return_inverse=True)
         x.data = (rng.random(len(values)) * (values != 0))[which]
@@ -55,8 +56,8 @@ def in_either(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def linked(a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
     """Labels for n things, of which each a[i] is linked to b[i]."""
-    links = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(n, n))
-    return connected_components(links, directed=False)[1].astype(int)
+    links = scipy.sparse.coo_array((np.ones(len(a)), (a, b)), shape=(n, n))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1].astype(int)
 
 
 def firsts(labels: np.ndarray) -> np.ndarray:
@@ -72,7 +73,7 @@ def pairs(labels: np.ndarray) -> float:
 
 def sums(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The sum of the rows of each label."""
-    return sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels))))) @ values
+    return scipy.sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels))))) @ values
 
 
 def means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Targets that are plainly mistyped, as opposed to the far end of a long tail."""
 
 import numpy as np
-from scipy import sparse
 
+from bpxp.data.arrays import is_sparse
 from bpxp.fitted.inputs import moments
 from bpxp.fitted.schema import Matrix
 
@@ -20,7 +20,7 @@ _MOST_IN_ALL = 200  # more are a part of the data, however large the table
 def mistyped(x: Matrix, y: np.ndarray) -> np.ndarray:
     """The rows that have a target far beyond all the rest, with nothing in x to account for it."""
     found = [np.zeros(0, int)]
-    for values in () if sparse.issparse(x) else y.T:
+    for values in () if is_sparse(x) else y.T:
         known = np.flatnonzero(~np.isnan(values))
         wild = _shifted(values[known]) if len(known) >= _FEWEST_FOR_A_SHIFT else known[:0]
         if len(

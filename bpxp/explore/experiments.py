@@ -63,7 +63,7 @@ def suggest(
     signs = goals.directions(fitted.outputs, maximize, minimize)
     limits = goals.limits(fitted.outputs, subject_to)
     picked = np.empty((0, len(space.low)))
-    with one_blas_thread:
+    with one_blas_thread():
         x = space.sample(_CANDIDATES, rng)
         x = x if runs is None else np.vstack([x, space.nearest(runs)])
         spread = fitted.answers(x).std(axis=0)

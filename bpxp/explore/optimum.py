@@ -106,7 +106,7 @@ def optimize(
     space = Space.of(fitted, runs, bounds, fixed, whole, constraints)
     limits = goals.limits(outputs, subject_to) + (targets if signs else [])
 
-    with one_blas_thread:
+    with one_blas_thread():
         x = space.sample(_FIRST_ROWS, rng)
         x = x if runs is None else np.vstack([x, space.nearest(runs[:_FIRST_ROWS])])
         spread = np.nanstd(fitted.answers(x[:128]), axis=0)

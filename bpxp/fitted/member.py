@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,15 @@ from bpxp.nn import propagation
 from bpxp.nn.activations import ACTIVATIONS
 from bpxp.nn.losses import Squared
 from bpxp.nn.model import Model
-from bpxp.training.feed import block_size
+from bpxp.training.feed import LARGE, block_size
 
 Inputs = Sequence[Transform]
-_COMPILE_ABOVE = 2e8  # weights times rows, to repay compiling for a CPU
+# Weights times rows: to repay compiling for a CPU in one call, and to gain by it in later ones.
+_COMPILE_ABOVE, _SERVED_ABOVE = 2e8, 1e5
+_LEAST_ROWS_SERVED = 25  # a call's own overhead is about that of so many
 # The numbers worked on at once: plain NumPy's should stay in the cache, and an engine's in memory.
 _IN_CACHE, _IN_MEMORY = 1 << 18, 1 << 22
+_ONE_BY_ONE = 4  # rows; for so few, a block would be mostly padding
 
 
 def outputs(model: Model, w: Array, inputs: Inputs, x: Array, xp: Namespace) -> Array:
@@ -38,7 +41,8 @@ def gradients(model: Model, w: Array, inputs: Inputs, x: Array, xp: Namespace) -
 def _forward(
     model: Model, w: Array, inputs: Inputs, x: Array, xp: Namespace
 ) -> list[propagation.Layer]:
-    return propagation.forward(model, w, transforms.apply(inputs, x, xp).mT[None, ...], xp)
+    z = xp.astype(transforms.apply(inputs, x, xp), w.dtype, copy=False)
+    return propagation.forward(model, w, z.mT[None, ...], xp)
 
 
 def _of_block(
@@ -48,12 +52,23 @@ def _of_block(
     return function(model, w, inputs, xp.take(table, block.index[0, :], axis=0), xp)
 
 
+class _Idle(dict[Any, Callable[[Array], Array]]):
+    """Compiled functions that wait for another call. They are not pickled."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Idle, ()
+
+
 @dataclass(frozen=True)
 class Member:
     inputs: tuple[Transform, ...]  # their entries, end to end, are the networks' inputs
     model: Model
     weights: np.ndarray  # (networks, n_weights), laid out as `Model.split` reads them
     shares: np.ndarray  # each network's part in the answer
+
+    @cached_property
+    def _idle(self) -> _Idle:
+        return _Idle()
 
     def only(self, which: Any) -> "Member":
         return replace(self, weights=self.weights[which], shares=self.shares[which])
@@ -67,43 +82,74 @@ class Member:
         return replace(self, model=model, weights=weights)
 
     def blended(
-        self, function: Callable[..., Array], x: Matrix, engine: Engine | None = None
+        self,
+        function: Callable[..., Array],
+        x: Matrix,
+        engine: Engine | None = None,
+        served: str | None = None,
     ) -> np.ndarray:
         """`outputs` or `gradients`, summed over the networks by their shares."""
         used = self if self.shares.all() else self.only(self.shares > 0)
         parts = [
             (used.shares @ each.reshape(len(each), -1)).reshape(each.shape[1:])
-            for each in used.each(function, x, engine)
+            for each in used.each(function, x, engine, served)
         ]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def each(
-        self, function: Callable[..., Array], x: Matrix, engine: Engine | None = None
+        self,
+        function: Callable[..., Array],
+        x: Matrix,
+        engine: Engine | None = None,
+        served: str | None = None,
     ) -> Iterator[np.ndarray]:
-        """Each network's result for one run of rows after another, in float64.
+        """Each network's result for one run of rows after another.
 
         The engine says where, and whether compiling is allowed; by default on NumPy, and yes.
+        `served` is the dtype of a user's own rows, if more such calls are likely. They are then
+        compiled for sooner, and in float32 if both they and the weights are. All else is float64.
         """
-        model, w = self.model, self.weights.astype(float, copy=False)
+        model, k = self.model, len(self.weights)
         on_numpy = engine is None or engine.backend.xp is np
         compiled = engine is None or engine.compiled
-        results = len(w) * model.sizes[-1] * (max(model.sizes) if function is gradients else 1)
-        if on_numpy and not (compiled and w.size * x.shape[0] > _COMPILE_ABOVE):
-            for part in pieces(x, _IN_CACHE // (results + len(w) * max(model.sizes))):
+        results = k * model.sizes[-1] * (max(model.sizes) if function is gradients else 1)
+        counted = max(x.shape[0], _LEAST_ROWS_SERVED) if served else x.shape[0]
+        worthwhile = self.weights.size * counted > (_SERVED_ABOVE if served else _COMPILE_ABOVE)
+        if on_numpy and not (compiled and worthwhile):
+            w = self.weights.astype(float, copy=False)
+            for part in pieces(x, _IN_CACHE // (results + k * max(model.sizes))):
                 with np.errstate(all="ignore"):
                     found = function(model, w, self.inputs, part, np)
                 yield found
             return
-        backend = resolve(engine.backend if engine else "numpy", "float64")
-        size = block_size(model, min(x.shape[0], max(1, _IN_MEMORY // x.shape[1])))
-        job = Job(partial(_of_block, function, model), size, model.width)
-        program = Engine(backend, compiled).program(job)
+        dtype = "float32" if served == "float32" == self.weights.dtype else "float64"
+        rows = min(x.shape[0], max(1, _IN_MEMORY // x.shape[1]))
+        size = 1 if rows <= _ONE_BY_ONE else block_size(model, rows)
+        few = on_numpy and x.shape[0] <= max(size, _ONE_BY_ONE) and self.weights.size < LARGE
+        key = function, size, few, dtype, engine and engine.backend.name, compiled
+        run = self._idle.pop(key, None)  # so that no other thread uses it meanwhile
+        if run is None:
+            there = Engine(resolve(engine.backend if engine else "numpy", dtype), compiled)
+            job = Job(partial(_of_block, function, model), size, model.width)
+            run = self._prepared(there, job, x.shape[1] if few and not model.changeable else None)
+        yield from map(run, pieces(x, max(size, _IN_MEMORY // (results + x.shape[1]))))
+        if served:
+            self._idle[key] = run
+
+    def _prepared(self, engine: Engine, job: Job, columns: int | None) -> Callable[[Array], Array]:
+        """The job as a function of rows. Given their `columns`, a quicker one for a few."""
+        backend, program = engine.backend, engine.program(job)
         with backend.active():
-            w, inputs = backend.asarray(w), on_backend(self.inputs, backend)
-        for part in pieces(x, max(size, _IN_MEMORY // (results + x.shape[1]))):
+            w, inputs = backend.asarray(self.weights), on_backend(self.inputs, backend)
+        if columns:
+            return program.bind(w, np.zeros((max(job.size, _ONE_BY_ONE), columns)), inputs)
+
+        def run(x: np.ndarray) -> np.ndarray:
             with backend.active():
-                found = to_numpy(program.map(w, (inputs, Table(backend.asarray(part))), len(part)))
-            yield found
+                table = Table(backend.asarray(x, "float64"))
+                return to_numpy(program.map(w, (inputs, table), len(x)))
+
+        return run
 
 
 def on_backend(inputs: Inputs, backend: Backend) -> Inputs:

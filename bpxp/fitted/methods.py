@@ -52,7 +52,9 @@ class ModelMethods:
         return self._network.engine
 
     def _answers(self, X: Any) -> np.ndarray:
-        return self.describe().answers(self._matrix(X), self._engine)
+        single = isinstance(X, np.ndarray) and X.dtype == np.float32
+        served = "float32" if single else "float64"
+        return self.describe().answers(self._matrix(X), self._engine, served)
 
     def __call__(self, X: Any, /) -> np.ndarray:
         """Values or probabilities, so that ``shap.Explainer`` and the like take the model."""

@@ -23,6 +23,10 @@ class Table:
         self.array, self.shape = array, array.shape
 
 
+def with_table(fixed: Any, table: Array) -> Any:
+    return Table(table) if fixed is None else (fixed, Table(table))
+
+
 class Block(NamedTuple):
     """Which rows a block function is to work on."""
 
@@ -43,6 +47,11 @@ class Job(NamedTuple):
         functions = (self.block, self.update)
         return self.size, *((f.func, f.args) if isinstance(f, partial) else f for f in functions)
 
+    def changeable(self) -> list[Callable[..., Any]]:
+        """Those of a user's functions among its settings, which may read changing numbers."""
+        settings = getattr(self.block, "args", ())
+        return [f for setting in settings for f in getattr(setting, "changeable", ())]
+
 
 class Program(Protocol):
     """A job on one engine. It may keep working memory, so it serves one thread at a time."""
@@ -50,12 +59,13 @@ class Program(Protocol):
     def map(self, state: Any, shared: Any, count: int) -> Array:
         """The block function's one result, (networks, size, ...), joined over `count` rows."""
 
-    def bind(self, state: Array, shape: tuple[int, int]) -> Callable[[Array], Array]:
-        """A quick `map` for one network, whose only shared array is a table of at most `shape`.
+    def bind(self, state: Array, room: np.ndarray, fixed: Any = None) -> Callable[[Array], Array]:
+        """A quick `map` over a table of a few rows, which must fit in `room`.
 
-        The program must run nothing else for as long as the function is used.
+        What is shared is the table; or (`fixed`, the table). The program must run nothing else
+        for as long as the function is used.
         """
-        return lambda table: self.map(state, Table(table), table.shape[0])[0, ...]
+        return lambda table: self.map(state, with_table(fixed, table), table.shape[0])
 
     def sum(self, state: Any, shared: Any, count: int) -> Any:
         """The block function's results, a tree of arrays of one dtype, summed over blocks."""

@@ -5,9 +5,11 @@ then comes one for each array among the leaves of (state, shared, ticks), in tha
 """
 
 import math
+import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -78,8 +80,14 @@ def split(shared: Any) -> tuple[list[Array], list[float], Hashable]:
 
 
 def trace(job: Job, state: Any, shared: Any, ticks: Any, xp: Recorder) -> Trace:
-    try:
+    with _naming_the_remedy():
         return _trace(job, state, shared, ticks, xp)
+
+
+@contextmanager
+def _naming_the_remedy() -> Iterator[None]:
+    try:
+        yield
     except (TypeError, AttributeError) as error:
         raise TypeError(
             f"A function could not be compiled: {error}. Write your own activation or optimiser "
@@ -148,6 +156,16 @@ def _trace(job: Job, state: Any, shared: Any, ticks: Any, xp: Recorder) -> Trace
     return Trace(fused[0], update, data, structure, shapes, starts, dtype, recorded)
 
 
+def fingerprint(functions: Sequence[Callable[[Node, Recorder], Any]]) -> Hashable:
+    """What some elementwise functions do now. It changes with any number that they read."""
+    xp = Recorder()
+    with _naming_the_remedy():
+        for function in functions:
+            function(xp.node("input", (), (1, 1), xp.float64), xp)
+    number = {node: i for i, node in enumerate(xp.nodes)}
+    return tuple((n.op, repr(n.detail), *map(number.get, n.args)) for n in xp.nodes)
+
+
 def _like(node: Node, old: Node) -> Node:
     """A new value that fits the old one's memory."""
     if node.shape != old.shape:
@@ -157,7 +175,11 @@ def _like(node: Node, old: Node) -> Node:
 
 MOST_KEPT = 96
 _compiled: OrderedDict[Hashable, Any] = OrderedDict()
-_lock = threading.Lock()
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is half way through
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def remembered(key: Hashable, build: Callable[[], T]) -> T:

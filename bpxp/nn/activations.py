@@ -36,11 +36,18 @@ class Activation:
         """The chain rule: from dL/da to dL/dz."""
         return xp.astype(delta * self.slope(z, a, xp), z.dtype, copy=False)
 
+    def both_ways(self, z: Array, xp: Namespace) -> Array:
+        return self.backward(z, self.forward(z, xp), z, xp)
+
+    @property
+    def is_built_in(self) -> bool:
+        return ACTIVATIONS.get(self.name) is self
+
     def __repr__(self) -> str:
         return repr(self.name)
 
     def __reduce_ex__(self, protocol: object) -> str | tuple[object, ...]:
-        if ACTIVATIONS.get(self.name) is self:
+        if self.is_built_in:
             return self.name.upper()  # pickled by reference, as its lambdas cannot be
         return Activation, (self.value, self.slope, self.name, self.active, self.bounds)
 

@@ -1,7 +1,6 @@
 """From the names and sizes that a user gives to a checked `Model`."""
 
 from collections.abc import Iterable, Sequence
-from copy import copy
 from typing import Any
 
 from bpxp.common import checks
@@ -63,5 +62,4 @@ def build_model(
 
 
 def _choice(kind: str, given: Any, classes: Any, choices: dict[str, Any]) -> Any:
-    # A user's own activation is copied, so that each network records what it does today.
-    return copy(given) if isinstance(given, classes) else checks.named(kind, given, choices)
+    return given if isinstance(given, classes) else checks.named(kind, given, choices)

@@ -1,6 +1,6 @@
 """A network's shape, and the layout of its flat weight vector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -22,6 +22,12 @@ class Model:
     @cached_property
     def activations(self) -> tuple[Activation | Softmax, ...]:
         return (*self.hidden, self.output)
+
+    @cached_property
+    def changeable(self) -> list[Callable[[Array, Namespace], Array]]:
+        """What a user's own activations compute, which may follow numbers outside them."""
+        own = (f for f in self.activations if isinstance(f, Activation) and not f.is_built_in)
+        return [f.both_ways for f in dict.fromkeys(own)]
 
     @cached_property
     def fans(self) -> list[tuple[int, int]]:

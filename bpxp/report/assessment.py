@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,9 +61,10 @@ class Assessment:
         return actual if self.classes is None else 1.0 * (actual == self.classes)
 
 
-def assess(
-    fit: Callable[[np.ndarray], Any], x: pd.DataFrame, y: pd.DataFrame, classify: bool, trial: Trial
-) -> Assessment:
+Fit = Callable[[Sequence[np.ndarray]], Iterable[Any]]  # from sets of rows to a model of each
+
+
+def assess(fit: Fit, x: pd.DataFrame, y: pd.DataFrame, classify: bool, trial: Trial) -> Assessment:
     """Fit afresh for each split, so that a tested row has no say in scaling or in any choice."""
     classes = np.unique(y) if classify else None
     answers = y.iloc[:, 0] if classify else y
@@ -81,8 +82,10 @@ def assess(
     numbers = plain.select_dtypes("number").shape[1]
     terms, fewest = math.comb(numbers + 2, 2), min(len(learn) for learn, _ in trial.splits)
     curved = not classify and 0 < numbers <= _MOST_FOR_A_QUADRATIC and terms <= fewest
+    models = fit([learn for learn, _ in trial.splits])
+    for model, (_, held) in zip(models, trial.splits, strict=True):
+        ours.append(outputs(model, x.iloc[held]))
     for learn, held in trial.splits:
-        ours.append(outputs(fit(learn), x.iloc[held]))
         for degree, found in enumerate([linear, quadratic] if curved else [linear], 1):
             each = [
                 _polynomial(plain.iloc[learn][known], part.iloc[learn][known], classify, degree)

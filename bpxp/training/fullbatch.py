@@ -29,7 +29,7 @@ class Iterations:
         return 1
 
     def running(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self.everyone.threaded_blas else one_blas_thread
+        return nullcontext() if self.everyone.threaded_blas else one_blas_thread()
 
     def begin(self, networks: np.ndarray, w: Array, state: Any) -> Advance:
         self.objective = self.everyone.only(networks)

@@ -15,12 +15,19 @@ from bpxp.nn.model import Model
 from bpxp.nn.tasks import Values, task_of
 from bpxp.training.feed import LARGE, MEDIUM, block_size, check_targets, columns, on_device
 
-_ITEMS_AT_ONCE = 1 << 22
+_ITEMS_AT_ONCE = 1 << 23
+_CHECKED_IN_PASSING = 10_000  # inputs, from which a pass of its own to check them shows in the time
 
 
 def outputs(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Array:
     x = columns(x, block.index, w.dtype, xp)
     return propagation.forward(model, w, x, xp)[-1].a.mT
+
+
+def _outputs_or_nan(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Array:
+    """NaN for a row with an input that is not finite, as every sum of the first layer shows."""
+    layers = propagation.forward(model, w, columns(x, block.index, w.dtype, xp), xp)
+    return (layers[-1].a + 0 * layers[0].z[:, :1, :]).mT
 
 
 def input_gradients(model: Model, w: Array, x: Array, block: Block, xp: Namespace) -> Array:
@@ -47,7 +54,12 @@ class Predictor:
         self._idle: dict[Any, list[Program]] = {}
         self._bound: dict[int, tuple[Array, Callable[[Array], Array]]] = {}
         self._few = 0  # the most rows that `few` takes: those of a block that one thread does best
-        if engine.compiled and engine.backend.xp is np and model.n_weights < LARGE:
+        if (
+            engine.compiled
+            and engine.backend.xp is np
+            and model.n_weights < LARGE
+            and not model.changeable
+        ):
             self._few = block_size(model, 2) if model.n_weights < MEDIUM else 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,27 +76,40 @@ class Predictor:
         bound = self._bound.pop(size, None)  # so that no other thread uses it meanwhile
         if bound is None or bound[0] is not w:
             job = Job(partial(outputs, self.model), size, self.model.width)
-            bound = w, self.engine.program(job).bind(w, (size, inputs))
-        y, self._bound[size] = bound[1](x), bound
+            bound = w, self.engine.program(job).bind(w, np.zeros((size, inputs), w.dtype))
+        y, self._bound[size] = bound[1](x)[0], bound
         return y
 
     def pieces(self, function: Callable[..., Array], w: Array, x: Array) -> Iterator[Array]:
         """The function's results for one run of rows after another."""
         model, backend, n = self.model, self.engine.backend, x.shape[0]
         size = 1 if n <= 4 else block_size(model, n)
+        step = size * max(
+            1, _ITEMS_AT_ONCE // (size * (model.sizes[0] + model.sizes[-1] * w.shape[0]))
+        )
+        compiled_here = self.engine.compiled and backend.xp is np
+        in_passing = compiled_here and function is outputs and n * x.shape[1] > _CHECKED_IN_PASSING
+        for start in range(0, n, step):
+            part = dense(x if n <= step else x[start : min(start + step, n), :])
+            if in_passing and type(part) is np.ndarray and part.dtype.char in "fd":
+                y = self._map(_outputs_or_nan, size, w, np.ascontiguousarray(part))
+                if not np.isnan(y.max()):
+                    yield y
+                    continue
+            check_values("x", part, backend.dtype_name, start)
+            yield self._map(function, size, w, on_device(part, backend))
+
+    def _map(self, function: Callable[..., Array], size: int, w: Array, x: Array) -> Array:
         idle = self._idle.setdefault((function, size), [])
         try:
             program = idle.pop()
         except IndexError:
-            program = self.engine.program(Job(partial(function, model), size, model.width))
-        step = size * max(
-            1, _ITEMS_AT_ONCE // (size * (model.sizes[0] + model.sizes[-1] * w.shape[0]))
-        )
-        for start in range(0, n, step):
-            part = dense(x if n <= step else x[start : min(start + step, n), :])
-            check_values("x", part, backend.dtype_name, start)
-            yield program.map(w, Table(on_device(part, backend)), part.shape[0])
+            program = self.engine.program(
+                Job(partial(function, self.model), size, self.model.width)
+            )
+        y = program.map(w, Table(x), x.shape[0])
         idle.append(program)
+        return y
 
 
 def score(model: Model, data: Dataset, predict: Callable[[Array], Array]) -> float:

@@ -33,7 +33,11 @@ def test_the_linear_model_recovers_a_plane_with_categories_and_dates():
     x = table(60)[0].assign(c=["a", "b", None] * 20, d=pd.date_range("2024-01-01", periods=60))
     y = pd.DataFrame({"y": 2 * x.x + 3 * (x.c == "b") + 0.1 * x.index})
     found = assess(
-        lambda rows: DummyRegressor().fit(rows, y.y[rows]), x, y, False, planned(x, y).main
+        lambda parts: [DummyRegressor().fit(rows, y.y[rows]) for rows in parts],
+        x,
+        y,
+        False,
+        planned(x, y).main,
     )
     assert_allclose(found.linear, found.actual, atol=1e-4)
     (verdict,) = verdicts(findings(found))
@@ -75,7 +79,13 @@ class Page(HTMLParser):
             model = kind(hidden_layer_sizes=3, solver="adam", early_stopping=True)
             return model.fit(x.iloc[rows], y.iloc[rows, 0] if classify else y.iloc[rows])
 
-        found = assess(fit, x, y, classify, planned(x, y, classify=classify, folds=2).main)
+        found = assess(
+            lambda parts: map(fit, parts),
+            x,
+            y,
+            classify,
+            planned(x, y, classify=classify, folds=2).main,
+        )
         model = fit(np.arange(len(x)))
         self.tags, self.links, self.texts = [], [], {}
         learnt = findings(found, model.describe())

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.io
-import scipy.sparse
+import scipy  # which loads its parts on first use
 
 from bpxp.formats.table.reading import Reading, clean_names, damaged
-from bpxp.matlab.elements import checked
 
 _MOST_SPARSE, _MOST_COLUMNS = 1e8, 50_000  # cells, zeros included; and for any one variable
 USUAL_PAIRS = ["p t", "x t", "x y", "input output", "inputs outputs", "inputs targets"]
@@ -67,6 +65,8 @@ def read_mat(
 
 
 def _load(read: Callable[..., Any], path: Path, **options: Any) -> Any:
+    from bpxp.matlab.elements import checked  # only such files need that package
+
     with damaged(path, Exception):  # which SciPy shows as almost any kind
         return read(checked(path.read_bytes()), **options)
 

@@ -8,7 +8,6 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 import pyarrow as pa
-from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError
 
 from bpxp.fitted.spelling import spelt
@@ -63,6 +62,8 @@ def _check_extent(path: Path, position: int, name: str) -> None:
     if not cells:
         return
     right = max(cells, key=lambda cell: (len(cell[0]), cell[0]))
+    from openpyxl.utils import column_index_from_string  # slow to load, and rarely needed
+
     size = int(cells[-1][1]) * column_index_from_string(right[0].decode())
     if size > _LARGE_SHEET and len(cells) < _LEAST_FILLED * size:
         far = " and ".join(dict.fromkeys(b"".join(cell).decode() for cell in (right, cells[-1])))

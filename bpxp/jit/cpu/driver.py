@@ -12,7 +12,7 @@ from enum import IntEnum, auto
 
 from bpxp.jit.cpu.ir import INDEX, POINTER, Function, Integer, Module, Value
 from bpxp.jit.cpu.loops import Site, share, write_loop
-from bpxp.jit.cpu.products import PANEL_BYTES, write_product
+from bpxp.jit.cpu.products import write_product
 from bpxp.jit.cpu.target import Target
 from bpxp.jit.cpu.team import TASK, cell, flushing_subnormals, write_parallel
 from bpxp.jit.fuse import SCRATCH, Stage, aligned
@@ -20,6 +20,9 @@ from bpxp.jit.kernels import Buffer, Kernel, Loop, Product
 from bpxp.jit.trace import CURSOR, NUMBERS, OUT, RECORD, TERM, TOTAL, Trace
 
 _SHARE_ABOVE = 4000  # the work, in vector operations, that repays a visit to the mailboxes
+# A thread's share is cut into parts of at least so much work, which others may take over.
+# Each part of a product packs a panel again, and so must be longer than a part of the rows.
+_PART_AT_LEAST, _ROWS_PART_AT_LEAST, _MOST_PARTS = 2_000_000, 100_000, 4
 
 
 class Setting(IntEnum):
@@ -55,7 +58,7 @@ class Driver:
         # Offsets within a workspace.
         self.scratch = aligned(8 * self.cells)
         self.panel = self.scratch + max(stage.scratch for stage in stages)
-        self.spare = self.panel + PANEL_BYTES
+        self.spare = self.panel + target.panel_bytes
         self.lanes = self.spare + self.lane_bytes
         self.workspace_bytes = self.lanes + self.lane_bytes * self.most_lanes * summed
 
@@ -69,7 +72,7 @@ class Driver:
         self._parallel = write_parallel(self._module, self.target)
         run = self._module.define("run", POINTER)
         with flushing_subnormals(run, self.target):
-            self._in_parallel(run.args[0], Setting.NETWORK_TEAM, self._networks())
+            self._in_parallel(run.args[0], Setting.NETWORK_TEAM, self._networks(), _MOST_PARTS)
         text = str(self._module)
         del self._module, self._parallel
         return text
@@ -80,10 +83,10 @@ class Driver:
     def _get(self, context: Value, setting: Setting) -> Value:
         return self._setting(context, setting).load(INDEX)
 
-    def _in_parallel(self, context: Value, team: Setting, task: Function) -> None:
+    def _in_parallel(self, context: Value, team: Setting, task: Function, each: Integer) -> None:
         f = context.f
         threads = self._setting(context, team).load(POINTER)
-        f.call(self._parallel, threads, Value(f, f"@{task.name}", POINTER), context)
+        f.call(self._parallel, threads, Value(f, f"@{task.name}", POINTER), context, each)
 
     def _copy_cells(self, source: Value, target: Value) -> None:
         with source.f.loop(0, self.cells) as i:
@@ -91,9 +94,9 @@ class Driver:
 
     def _networks(self) -> Function:
         f = self._module.define("networks", *TASK)
-        call, part, parts = f.args
+        call, thread, part, parts = f.args
         context = (
-            self._setting(call, Setting.WORKSPACE).load(POINTER).plus(part * self.workspace_bytes)
+            self._setting(call, Setting.WORKSPACE).load(POINTER).plus(thread * self.workspace_bytes)
         )
         self._copy_cells(call, context)
         with f.loop(*share(self._get(call, Setting.NETWORKS), part, parts)) as network:
@@ -125,16 +128,18 @@ class Driver:
 
     def _sum(self, context: Value) -> None:
         """Run every block. If they are summed, the sum is left at TOTAL."""
-        self._in_parallel(context, Setting.ROW_TEAM, self._rows())
+        work = self._blocks_and_lanes(context)[0] * self.work
+        each = (work // _ROWS_PART_AT_LEAST).intrinsic("smin", _MOST_PARTS)
+        self._in_parallel(context, Setting.ROW_TEAM, self._rows(), each)
         if self.summed:
             with context.f.loop(1, self._blocks_and_lanes(context)[1]) as lane:
                 self._add(context, cell(context, TOTAL).load(POINTER), self._lane(context, lane))
 
     def _rows(self) -> Function:
         f = self._module.define("rows", *TASK)
-        leader, part, parts = f.args
-        context = leader.plus(part * self.workspace_bytes)
-        with f.when(part > 0):
+        leader, thread, part, parts = f.args
+        context = leader.plus(thread * self.workspace_bytes)
+        with f.when(thread > 0):
             self._copy_cells(leader, context)
         blocks, lanes = self._blocks_and_lanes(context)
         total = cell(context, TOTAL).load(POINTER)
@@ -173,10 +178,10 @@ class Driver:
         for i, kernel in enumerate(stage.kernels):
             if self._work(kernel) > _SHARE_ABOVE:
                 task = self._module.define(f"{name}_{i}", *TASK)
-                self._write(
-                    self._site(task)._replace(part=task.args[1], parts=task.args[2]), kernel
-                )
-                self._in_parallel(f.args[0], Setting.KERNEL_TEAM, task)
+                _, thread, part, parts = task.args
+                self._write(self._site(task)._replace(part=part, parts=parts), kernel, thread)
+                each = min(self._work(kernel) // _PART_AT_LEAST, _MOST_PARTS)
+                self._in_parallel(f.args[0], Setting.KERNEL_TEAM, task, each)
             else:
                 self._write(site, kernel)
         return f
@@ -191,9 +196,9 @@ class Driver:
         ]
         return Site(f, self.target, lambda buffer: slots[buffer.slot].plus(buffer.start))
 
-    def _write(self, site: Site, kernel: Kernel) -> None:
+    def _write(self, site: Site, kernel: Kernel, thread: Integer = 0) -> None:
         if isinstance(kernel, Product):
-            panel = site.f.args[0].plus(site.part * self.workspace_bytes + self.panel)
+            panel = site.f.args[0].plus(thread * self.workspace_bytes + self.panel)
             write_product(site, kernel, panel)
         else:
             write_loop(site, kernel)

@@ -17,8 +17,8 @@ from bpxp.jit.cpu.loops import Site, pieces, transpose
 from bpxp.jit.cpu.target import Target
 from bpxp.jit.kernels import Product, View
 
-PANEL_BYTES = 1 << 19  # a packed panel stays in the second-level cache
-_PACK_ABOVE = 1 << 16
+_PACK_ABOVE = 1 << 16  # bytes that an operand spans, beyond which the nearest cache loses it
+_SHALLOW = 32  # terms; with so few, storing a large c takes longer than summing it
 
 
 class Matrix(NamedTuple):
@@ -115,8 +115,12 @@ class _Writer(NamedTuple):
         site, f, registers = self.site, self.site.f, self.site.target.registers
         vectors = registers // 8 * (2 if self.m <= 2 else 1)
         width = vectors * self.lanes
-        depth = _even(self.k, PANEL_BYTES // (width * self.dtype.itemsize))
+        depth = _even(self.k, site.target.panel_bytes // (width * self.dtype.itemsize))
         panels, rest = divmod(self.n, width)
+        large = self.m * self.n * self.dtype.itemsize >= _PACK_ABOVE
+        if large and self.k <= _SHALLOW and self.b.across == self.c.across == 1:
+            self._along_rows(width)
+            return
         for first, length, adding in self._depths(depth):
             if panels:
                 # A thread takes a run of tiles, panel by panel, and packs the panels that it meets.
@@ -134,6 +138,30 @@ class _Writer(NamedTuple):
             if rest:
                 mine = site.share(_ceil(self.m, self._height(rest)))
                 self._panel(self.n - rest, rest, first, length, adding, *mine)
+
+    def _along_rows(self, width: int) -> None:
+        """Write c in the order in which it lies."""
+        f, dtype, height = self.site.f, self.dtype, self._height(min(width, self.n))
+        for row, rows in _tiles(f, self.m, height, *self.site.share(_ceil(self.m, height))):
+            for column, columns in pieces(f, self.n, width):
+                b = Matrix(self.b.at(0, column, dtype), *self.b[1:])
+                self._tile((row, column), (rows, columns), b, columns, 0, self.k, False)
+
+    def _tile(
+        self,
+        corner: tuple[Integer, Integer],
+        shape: tuple[int, int],
+        b: Matrix,
+        readable: int,
+        first: Integer,
+        depth: int,
+        adding: bool,
+    ) -> None:
+        """One tile of c, from `depth` terms. `b` starts at the first of them, in its columns."""
+        f, key = self.site.f, (self.unit, *shape, readable, depth, adding)
+        tile = f.module.shared(_outer_tile, [POINTER] * 3, *key, self.a[1:], b.down, self.c[1:])
+        a, c = self.a.at(corner[0], first, self.dtype), self.c.at(*corner, self.dtype)
+        f.call(tile, a, b.pointer, c)
 
     def _depths(self, depth: int) -> Iterator[tuple[Integer, int, bool]]:
         yield 0, depth, False
@@ -162,9 +190,7 @@ class _Writer(NamedTuple):
             b = self._pack(b, depth, width)
             readable = b.down
         for row, rows in _tiles(f, self.m, height, start, stop):
-            key = self.unit, rows, width, readable, depth, adding
-            tile = f.module.shared(_outer_tile, [POINTER] * 3, *key, self.a[1:], b.down, self.c[1:])
-            f.call(tile, self.a.at(row, first, dtype), b.pointer, self.c.at(row, column, dtype))
+            self._tile((row, column), (rows, width), b, readable, first, depth, adding)
 
     def _pack(self, b: Matrix, depth: int, width: int) -> Matrix:
         dtype, lanes = self.dtype, self.lanes

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpxp.backend import Array, thread_count
+from bpxp.backend import Array
+from bpxp.backend.processor import thread_count
 from bpxp.common.tree import flatten, unflatten
 from bpxp.jit.cpu.bfloat16 import PairRecorder
 from bpxp.jit.cpu.driver import Driver, Setting
@@ -17,9 +18,9 @@ from bpxp.jit.cpu.target import Target, compile_text, host
 from bpxp.jit.cpu.team import team
 from bpxp.jit.fuse import ALIGNMENT, aligned
 from bpxp.jit.precision import Precision
-from bpxp.jit.program import Job, Program, Table
+from bpxp.jit.program import Job, Program, with_table
 from bpxp.jit.record import Recorder
-from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, remembered, split, trace
+from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, fingerprint, remembered, split, trace
 
 # Work is counted in vector operations, of which a core does several a nanosecond.
 _WAKE_ABOVE = 600_000  # in a call, to repay waking the helpers
@@ -92,6 +93,7 @@ class CpuProgram(Program):
     def __init__(self, job: Job, precision: Precision = None) -> None:
         self.job, self._threads = job, thread_count()
         self._paired = precision == "bfloat16" and _has_bfloat16(host())
+        self._changeable = job.changeable()
         self._key: Hashable = None
         self._shared: Any = _NOTHING
         self._others: Any = None
@@ -105,17 +107,19 @@ class CpuProgram(Program):
         self._shared = self._others = _NOTHING  # let the caller's arrays go
         return out[:, :count]
 
-    def bind(self, state: np.ndarray, shape: tuple[int, int]) -> Callable[[Array], Array]:
-        """The call is described once. Rows are then copied in, and their results out."""
-        table = np.zeros(shape, state.dtype)
-        self._kept = args = self._bind(state, Table(table), None, summed=False)
-        (results,) = out = self._rows_out(1, self.job.size)
-        cells = self._cells(args, TOTAL, out, self._settings(1, 0, self.job.size, 1, None))
+    def bind(self, state: Array, room: np.ndarray, fixed: Any = None) -> Callable[[Array], Array]:
+        """The call is described once for each count. Rows are then copied in, and results out."""
+        args = self._bind(state, with_table(fixed, room), None, summed=False)
+        out = self._rows_out(len(state), len(room))
+
+        @cache
+        def cells(count: int) -> bytes:
+            return self._cells(args, TOTAL, out, self._settings(len(state), 0, count, 1, None))
 
         def run(rows: np.ndarray) -> np.ndarray:
-            table[: len(rows)] = rows
-            self._compiled.run(cells)
-            return results[: len(rows)].copy()
+            room[: len(rows)] = rows
+            self._compiled.run(cells(len(rows)))
+            return out[:, : len(rows)].copy()
 
         return run
 
@@ -159,6 +163,7 @@ class CpuProgram(Program):
             summed,
             self._structure,
             self._shared_key,
+            fingerprint(self._changeable) if self._changeable else None,
             *[(a.shape[1:], a.dtype) for a in own],
         )
         if ticks is not None:
@@ -206,7 +211,7 @@ class CpuProgram(Program):
         if work > _WAKE_ABOVE:
             way, parts = self._sharing(networks, blocks, min(lanes, blocks))
             if parts > 1:
-                with team(parts, compiled.serve, compiled) as settings[way]:
+                with team(parts, self._threads, compiled) as settings[way]:
                     return compiled.run(self._cells(args, slot, out, settings))
         return compiled.run(self._cells(args, slot, out, settings))
 

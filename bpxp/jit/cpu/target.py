@@ -10,9 +10,11 @@ from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
 
+from bpxp.backend.processor import processor
 from bpxp.jit.cpu import disk
 
 _OPTIMISATION = 2
+_LEAST_PANEL, _MOST_PANEL = 1 << 17, 1 << 20  # bytes; virtual machines report odd caches
 
 
 class Target(NamedTuple):
@@ -21,6 +23,7 @@ class Target(NamedTuple):
     features: str
     vector_bytes: int
     registers: int
+    panel_bytes: int = 1 << 19  # of a product's packed operand: half the second-level cache
 
     @property
     def x86(self) -> bool:
@@ -46,14 +49,17 @@ def host() -> Target:
     """This machine, or the older x86-64 level that the variable BPXP_CPU names."""
     triple, level = llvm.get_process_triple(), os.environ.get("BPXP_CPU")
     has = llvm.get_host_cpu_features()
+    panel = min(max(processor().cache_bytes // 2, _LEAST_PANEL), _MOST_PANEL)
     if not triple.startswith("x86_64"):
-        return Target(triple, llvm.get_host_cpu_name(), has.flatten(), 16, 32)
+        return Target(triple, llvm.get_host_cpu_name(), has.flatten(), 16, 32, panel)
     levels = list(_X86_LEVELS)[: 3 if has.get("avx512vl") else 2 if has.get("avx2") else 1]
     if not level:
-        return Target(triple, llvm.get_host_cpu_name(), has.flatten(), *_X86_LEVELS[levels[-1]])
+        return Target(
+            triple, llvm.get_host_cpu_name(), has.flatten(), *_X86_LEVELS[levels[-1]], panel
+        )
     if level not in levels:
         raise ValueError(f"BPXP_CPU is {level!r}; this machine can run {', '.join(levels)}.")
-    return Target(triple, level, "", *_X86_LEVELS[level])
+    return Target(triple, level, "", *_X86_LEVELS[level], panel)
 
 
 _in_use: "WeakValueDictionary[str, MachineCode]" = WeakValueDictionary()

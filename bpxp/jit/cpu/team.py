@@ -1,8 +1,9 @@
 """Threads that share a call's work: Python's own threads, spinning in generated code.
 
-Each helper has a mailbox. The leader posts a part of the work to each, does its own, then takes
-back any that has not been picked up. So a helper that is late, or never starts, costs nothing,
-and who does a part never changes the result.
+Each helper has a mailbox. The leader posts a share of the work to each, does its own, then takes
+back any that has not been picked up. A long task is cut into several parts a share, and a thread
+that has done its own goes on to the others'. So a helper that is late, or on a slow core, costs
+little; and who does a part never changes the result.
 """
 
 import ctypes
@@ -13,17 +14,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from typing import Protocol
 
 import numpy as np
 
 from bpxp.jit.cpu.ir import BOOL, INDEX, POINTER, Function, Integer, Module, Value
 from bpxp.jit.cpu.target import Target
 
-TASK = (POINTER, INDEX, INDEX)  # a task's arguments: its context, its part, the number of parts
-_STATE, _FUNCTION, _CONTEXT, _PART, _PARTS, _YIELD = range(6)  # a mailbox's cells
-_IDLE, _POSTED, _RUNNING, _CLOSED = range(4)
+TASK = (POINTER, INDEX, INDEX, INDEX)  # its context, the thread, the part, the number of parts
+_STATE, _FUNCTION, _CONTEXT, _THREAD, _THREADS, _EACH, _YIELD, _OPEN = range(8)  # a mailbox's cells
+_TAKEN = 16  # the cell, in a cache line of its own, that counts the parts taken from a share
+_IDLE, _POSTED, _RUNNING = range(3)
 _CELLS = 32  # mailboxes are far enough apart to share no cache line
+_YIELD_HINT = 1  # Arm's number for the instruction
 _SPINS = 256  # between offers of the core to another thread
+# Waking a thread takes as long as a small call, and another call often follows. So a helper waits
+# for so many of those offers, about half a millisecond, before it sleeps.
+_LINGER = 64
 
 
 def cell(pointer: Value, i: Integer) -> Value:
@@ -31,65 +38,103 @@ def cell(pointer: Value, i: Integer) -> Value:
 
 
 def write_parallel(module: Module, target: Target) -> Function:
-    """parallel(team, task, context) runs every part of a task. A null team means one part."""
-    f = module.define("parallel", POINTER, POINTER, POINTER)
-    team, task, context = f.args
+    """parallel(team, task, context, each) runs a task in `each` parts for each thread.
+
+    A null team means one part in all.
+    """
+    share = _write_share(module)
+    f = module.define("parallel", POINTER, POINTER, POINTER, INDEX)
+    team, task, context, each = f.args
     with f.when(team.equal(0)):
-        f.call(task, context, 0, 1)
+        f.call(task, context, 0, 0, 1)
     with f.when(team.not_equal(0)):
-        parts = cell(team, _PARTS).load(INDEX)
-        with f.loop(1, parts) as part:
-            box = cell(team, part * _CELLS)
-            cell(box, _FUNCTION).store(task)
-            cell(box, _CONTEXT).store(context)
+        threads = cell(team, _THREADS).load(INDEX)
+        with f.when(each > 1), f.loop(0, threads) as thread:  # before any can be taken from
+            cell(team, thread * _CELLS + _TAKEN).store(f.constant(0))
+        with f.loop(0, threads) as thread:
+            box = cell(team, thread * _CELLS)
+            for i, value in (_FUNCTION, task), (_CONTEXT, context), (_EACH, each):
+                cell(box, i).store(value)
             _set(box, _POSTED)
-        f.call(task, context, 0, parts)
-        with f.loop(1, parts) as part:
-            box = cell(team, part * _CELLS)
-            _work(box)
-            _wait(box, target, lambda state: state.equal(_IDLE))
+        with f.loop(0, threads) as thread:
+            box = cell(team, thread * _CELLS)
+            _work(box, share)
+            with _spinning(box, target, _IDLE):
+                pass
 
     serve = module.define("serve", POINTER)
+    (box,), done = serve.args, serve.fresh("done")
+    offers = serve.value("alloca i64", POINTER)  # made since the team's last call ended
     with flushing_subnormals(serve, target):
-        again, done = serve.fresh("again"), serve.fresh("done")
-        serve.jump(again)
+        serve.jump(again := serve.fresh("again"))
         serve.begin(again)
-        state = _wait(serve.args[0], target, lambda s: s.equal(_POSTED) | s.equal(_CLOSED))
-        _work(serve.args[0])
-        serve.branch(state.equal(_CLOSED), done, again)
+        offers.store(serve.constant(0))
+        with _spinning(box, target, _POSTED):
+            offers.store(_get(cell(box, _OPEN)).equal(0).select(offers.load(INDEX) + 1, 0))
+            serve.branch(offers.load(INDEX) > _LINGER, done, waiting := serve.fresh("waiting"))
+            serve.begin(waiting)
+        _work(box, share)
+        serve.jump(again)
         serve.begin(done)
     return f
+
+
+def _get(pointer: Value) -> Value:
+    return pointer.f.value(f"load atomic i64, {pointer.typed} acquire, align 8", INDEX)
 
 
 def _set(box: Value, state: int) -> None:
     box.f.emit(f"store atomic i64 {state}, {box.typed} release, align 8")
 
 
-def _work(box: Value) -> None:
-    """Run the posted part, unless the other side has claimed it."""
+def _work(box: Value, share: Function) -> None:
+    """Run the posted share, unless the other side has claimed it."""
     f = box.f
     swap = f.value(f"cmpxchg {box.typed}, i64 {_POSTED}, i64 {_RUNNING} acq_rel acquire", INDEX)
     with f.when(f.value(f"extractvalue {{i64, i1}} {swap}, 1", BOOL)):
-        task, context = (cell(box, i).load(POINTER) for i in (_FUNCTION, _CONTEXT))
-        f.call(task, context, *(cell(box, i).load(INDEX) for i in (_PART, _PARTS)))
+        f.call(share, box)
         _set(box, _IDLE)
 
 
-def _wait(box: Value, target: Target, ready: Callable[[Value], Value]) -> Value:
+def _write_share(module: Module) -> Function:
+    """share(mailbox) runs that thread's parts, and then any that the others have not begun."""
+    f = module.define("share", POINTER)
+    (box,) = f.args
+    task, context = (cell(box, i).load(POINTER) for i in (_FUNCTION, _CONTEXT))
+    thread, threads, each = (cell(box, i).load(INDEX) for i in (_THREAD, _THREADS, _EACH))
+    with f.when(each < 2):
+        f.call(task, context, thread, thread, threads)
+    with f.when(each > 1), f.loop(0, threads) as step:
+        owner = (thread + step) % threads
+        taken, done = cell(box, (owner - thread) * _CELLS + _TAKEN), f.fresh("done")
+        with f.loop(0, each):
+            part = f.value(f"atomicrmw add {taken.typed}, i64 1 monotonic", INDEX)
+            f.branch(part < each, mine := f.fresh("mine"), done)
+            f.begin(mine)
+            f.call(task, context, thread, owner * each + part, threads * each)
+        f.jump(done)
+        f.begin(done)
+    return f
+
+
+@contextmanager
+def _spinning(box: Value, target: Target, wanted: int) -> Iterator[None]:
+    """Wait for a state. The body runs each time that the core has been offered to others."""
     f = box.f
     again, done = f.fresh("again"), f.fresh("done")
     f.jump(again)
     f.begin(again)
     with f.loop(0, _SPINS):
-        state = f.value(f"load atomic i64, {box.typed} acquire, align 8", INDEX)
-        f.branch(ready(state), done, spin := f.fresh("spin"))
+        f.branch(_get(box).equal(wanted), done, spin := f.fresh("spin"))
         f.begin(spin)
         if target.x86:
             f.external("llvm.x86.sse2.pause", [])
+        elif target.triple.startswith(("aarch64", "arm64")):
+            f.external("llvm.aarch64.hint", [f.constant(_YIELD_HINT, np.dtype("int32"))])
     f.call(cell(box, _YIELD).load(POINTER))
+    yield
     f.jump(again)
     f.begin(done)
-    return state
 
 
 @contextmanager
@@ -117,46 +162,49 @@ def _yield_address() -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-class _Helpers:
-    """Daemon threads, started as needed, that sleep between calls."""
+class _Team:
+    """Mailboxes, the first of them the leader's, and a daemon thread for each of the rest."""
 
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.jobs: queue.SimpleQueue[tuple[Callable[[int], None], int, object]] = (
-            queue.SimpleQueue()
-        )
-        self.count = 0
-
-    def ensure(self, count: int) -> None:
-        while self.count < count:
-            self.count += 1
+    def __init__(self, size: int) -> None:
+        self.boxes = np.zeros((size, _CELLS), np.int64)
+        self.boxes[:, _THREAD], self.boxes[:, _YIELD] = range(size), _yield_address()
+        self.address = self.boxes.ctypes.data
+        self.calls: list[queue.SimpleQueue[_Code]] = [queue.SimpleQueue() for _ in range(1, size)]
+        for thread in range(1, size):
             with suppress(RuntimeError):  # no more threads: the leader does their parts
-                threading.Thread(target=self._serve, name="bpxp", daemon=True).start()
+                threading.Thread(target=self._help, args=[thread], name="bpxp", daemon=True).start()
 
-    def _serve(self) -> None:
-        while True:
-            serve, box, kept_alive = self.jobs.get()
-            serve(box)
-            del kept_alive
+    def _help(self, thread: int) -> None:
+        while True:  # any program's `serve` runs any other's tasks
+            code = self.calls[thread - 1].get()  # held, so that it is not freed as it runs
+            code.serve(self.address + 8 * _CELLS * thread)
 
 
-_helpers = _Helpers()
+class _Code(Protocol):
+    @property
+    def serve(self) -> Callable[[int], None]: ...
+
+
+_idle: list[_Team] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.reset)
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 @contextmanager
-def team(parts: int, serve: Callable[[int], None], code: object) -> Iterator[int]:
-    """The address of a team of `parts` threads, the caller among them, for one call of `code`."""
-    boxes = np.zeros((parts, _CELLS), np.int64)
-    boxes[:, _PART], boxes[:, _PARTS], boxes[:, _YIELD] = range(parts), parts, _yield_address()
-    address = boxes.ctypes.data
-    _helpers.ensure(parts - 1)
+def team(threads: int, most: int, code: _Code) -> Iterator[int]:
+    """The address of a team of so many threads, the caller among them, for one call of `code`."""
     try:
-        for part in range(1, parts):
-            _helpers.jobs.put((serve, address + 8 * _CELLS * part, (boxes, code)))
-        yield address
+        crew = _idle.pop()
+    except IndexError:
+        crew = _Team(most)
+    if len(crew.boxes) < threads:  # the limit has been raised
+        crew = _Team(most)
+    try:
+        crew.boxes[:threads, _THREADS] = crew.boxes[:threads, _OPEN] = threads
+        for calls in crew.calls[: threads - 1]:
+            if calls.empty():
+                calls.put(code)
+        yield crew.address
     finally:
-        boxes[:, _STATE] = _CLOSED
+        crew.boxes[:, _OPEN] = 0
+        _idle.append(crew)

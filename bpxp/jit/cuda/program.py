@@ -22,7 +22,7 @@ from bpxp.jit.fuse import aligned
 from bpxp.jit.precision import Precision, Tf32Recorder
 from bpxp.jit.program import Job, Program
 from bpxp.jit.record import Recorder
-from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, Trace, remembered, split, trace
+from bpxp.jit.trace import ARRAYS, DATA, RECORD, TOTAL, Trace, fingerprint, remembered, split, trace
 
 _ALONE_AT_MOST = 4_000_000  # operations that one processor does in the time of a graph's launches
 _MOST_ROWS, _ROWS_APART = 8192, 1024  # in a graph's block, and between its larger sizes
@@ -140,7 +140,18 @@ class CudaProgram(Program):
         job, gpu = self.job, self.card
         (own, structure), (columns, names) = flatten(state), flatten(ticks)
         forms = tuple((a.shape[1:], a.dtype) for a in (*own, *columns))
-        key = job.key(), self.precision, gpu, summed, split(shared)[2], structure, names, forms
+        key: Hashable = (
+            job.key(),
+            self.precision,
+            gpu,
+            summed,
+            split(shared)[2],
+            structure,
+            names,
+            forms,
+        )
+        if changeable := job.changeable():
+            key = key, fingerprint(changeable)
 
         def record(size: int) -> Trace:
             return trace(
