@@ -53,6 +53,10 @@ class FittedAttributes(ModelMethods):
         return self.describe().columns
 
     @property
+    def output_names_(self) -> tuple[str, ...]:
+        return self.describe().outputs
+
+    @property
     def input_ranges_(self) -> np.ndarray:
         return self.describe().schema.ranges
 
