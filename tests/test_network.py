@@ -181,3 +181,25 @@ def test_a_few_rows_follow_the_weights_and_equal_many():
         change()
         few = [net.predict(x[:1]), net.predict(x[1:2]), net.predict(x[2:60]), net.predict(x[60:63])]
         assert_allclose(np.concatenate(few), net.predict(x)[:63], atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("bad", "message"), [(np.inf, "infinity"), (np.nan, "NaN")])
+def test_one_bad_input_among_many_is_found_though_tanh_would_hide_it(dtype, bad, message):
+    net, x = bpxp.Network([40, 5, 1]), np.ones((1000, 40), dtype)
+    assert_allclose(net.predict(x), np.tile(net.predict(x[:1]), (1000, 1)), rtol=1e-5)
+    x[777, 13] = bad
+    with pytest.raises(ValueError, match=f"{message} at row 777, column 13"):
+        net.predict(x)
+
+
+@pytest.mark.parametrize("rows", [1, 37, 4500])
+def test_a_step_by_hand_on_any_number_of_rows_is_a_full_batch_step(place, rows):
+    rng = np.random.default_rng(0)
+    x, y, weight = rng.normal(size=(rows, 3)), rng.integers(0, 2, rows), rng.uniform(1, 2, rows)
+    by_hand, trained = (bpxp.Network([3, 5, 2], dtype="float64", **place) for _ in range(2))
+    assert_allclose(to_numpy(by_hand.forward(x)), to_numpy(trained.outputs(x)))
+    loss = by_hand.backward(y, weight)
+    by_hand.update(bpxp.SGD(0.5))
+    assert_allclose(loss, trained.train((x, y, weight), bpxp.SGD(0.5), 1, "full").loss[0])
+    assert_allclose(flat(by_hand.weights), flat(trained.weights))
