@@ -116,6 +116,8 @@ def test_a_decision_boundary_and_a_diagram_show_the_weights():
     ax = bpxp.plot.decision_boundary(net, x, x.argmax(axis=1), ax=Figure().subplots())
     region = ax.collections[0].get_paths()[0]
     assert region.contains_points([(0.5, 0.3), (0.3, 0.5)]).tolist() == [True, False]
+    corners = bpxp.plot.decision_boundary(net, np.eye(2), [0, 1], ax=Figure().subplots())
+    assert_allclose(corners.get_xlim(), [-1 / 6, 7 / 6])
     texts = [text.get_text() for text in bpxp.plot.network(net, ax=Figure().subplots()).texts]
     assert texts[:4] == ["1.00", "0.00", "0.00", "1.00"]
 

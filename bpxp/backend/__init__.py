@@ -49,7 +49,7 @@ class Backend:
         return gpu.active(self.device.id) if self.is_gpu else np.errstate(all="ignore")
 
     def asarray(self, values: Any, dtype: str | None = None) -> Array:
-        """`values` on this device, in the working precision unless `dtype` names another type."""
+        """`values` on this device, in the working dtype unless `dtype` names another type."""
         xp, kind = self.xp, dtype or self.dtype_name
         if not self.owns(values):
             values = to_numpy(values)

@@ -280,7 +280,7 @@ def export(
         raise ValueError("--data is for --max-weights; give both, or neither.")
     if max_weights and saved.model.n_weights > max_weights:
         saved = exploring.compressed(saved, model, data, max_weights)
-    if saved.kind == "Network" and out.suffix.lower() in (".onnx", ".c"):  # in its own precision
+    if saved.kind == "Network" and out.suffix.lower() in (".onnx", ".c"):  # in its own dtype
         dtype = dtype or saved.model.members[0].weights.dtype.name
     written = bpxp.export(saved.model, out, dtype=dtype)
     say(f"Wrote {written}".replace("bpxp.compress", "--max-weights"))

@@ -66,16 +66,16 @@ def extremes(name: str, values: Array, first_row: int = 0) -> tuple[float, float
     return low, high
 
 
-def check_values(name: str, values: Array, precision: str, first_row: int = 0) -> None:
-    """Refuse NaN, infinity, and what the precision cannot hold."""
+def check_values(name: str, values: Array, dtype: str, first_row: int = 0) -> None:
+    """Refuse NaN, infinity, and what the dtype cannot hold."""
     plain = type(values) is np.ndarray and values.flags.c_contiguous and values.dtype.kind == "f"
     if plain and values.size <= _QUICK_CHECK_UP_TO and np.vdot(values, values) < 3e38:
         return
-    check_range(name, *extremes(name, values, first_row), precision)
+    check_range(name, *extremes(name, values, first_row), dtype)
 
 
-def check_range(name: str, low: float, high: float, precision: str) -> None:
-    if precision == "float32" and max(-low, high) > 3.4e38:
+def check_range(name: str, low: float, high: float, dtype: str) -> None:
+    if dtype == "float32" and max(-low, high) > 3.4e38:
         raise ValueError(
             f"{name} reaches {max(low, high, key=abs):.3g}, beyond float32. Scale it, or use "
             "dtype='float64'."

@@ -66,7 +66,7 @@ class Net(Structure, ScikitLearnProtocol):
     divideFcn : "dividerand", "divideblock", "divideint", "divideind" or "dividetrain".
     seed : "shared" draws from the stream that `rng` restarts. Otherwise the net has its own: k
         draws what ``rng(k)`` would, None takes a fresh seed, and a RandomState is taken up.
-    backend, device, jit : as for `Network`. The precision is always float64.
+    backend, device, jit : as for `Network`. The dtype is always float64.
     parameters : any of `trainParam` and `divideParam`, such as ``epochs=50`` or ``valRatio=0.2``.
     """
 

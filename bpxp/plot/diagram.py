@@ -35,13 +35,15 @@ def network(model: Any, *, ax: Axes | None = None) -> Axes:
             colour, width = "C0" if weight > 0 else "C3", 0.3 + 2.7 * abs(weight) / largest
             ax.plot((depth, depth + 1), (start, end), color=colour, linewidth=width, alpha=0.6)
             if w[:, 1:].size <= _MOST_WRITTEN:
-                along = 0.22 + 0.5 * (i + 0.5) / len(w) * (len(w) > 2)  # so that none overlap
+                # Clear of the units, of each other, and of the crossing half-way.
+                along = 0.22 + 0.5 * (i + 0.5) / len(w) if len(w) > 2 else 0.3
                 box = {"color": "white", "pad": 0.8, "alpha": 0.85}
                 ax.text(
                     depth + along,
                     start + along * (end - start),
                     f"{weight:.2f}",
                     bbox=box,
+                    zorder=4,
                     **centred,
                 )
         for bias, height in zip(w[:, 0], heights[depth + 1], strict=True):

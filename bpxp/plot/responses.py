@@ -1,6 +1,7 @@
 """Plots of how a model's answers follow one input or two, while the others are held."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -138,11 +139,9 @@ def decision_boundary(
     if isinstance(task := plain.model.task, Values) and len(plain.model.outputs) > 1:
         raise ValueError("decision_boundary takes a classifier. For values, use contour.")
     space, columns = plain.space, [position(n, plain.model.schema.names, "input") for n in inputs]
-    room = {
-        space.schema.names[i]: (space.low[i] - space.span[i] / 6, space.high[i] + space.span[i] / 6)
-        for i in columns
-    }
-    ax, (a, b), grid, p = _plane(Slices.of(model, X, None, room), columns[0], columns[1], ax, 200)
+    margin = np.where(np.isin(np.arange(len(space.low)), columns), space.span / 6, 0)
+    roomy = replace(space, low=space.low - margin, high=space.high + margin)
+    ax, (a, b), grid, p = _plane(plain._replace(space=roomy), columns[0], columns[1], ax, 200)
     p = np.concatenate([1 - p, p], axis=-1) if p.shape[-1] == 1 else p
     labels, y = np.asarray(task.labels if isinstance(task, Classes) else (0, 1)), to_numpy(y)
     actual = labels[y.argmax(axis=1)] if y.ndim == 2 and y.shape[1] > 1 else y.ravel()

@@ -169,13 +169,13 @@ def _read_ahead(source: Iterator[Chunk]) -> Iterator[Chunk]:
         reader.shutdown(wait=False)  # Ctrl-C does not wait for a slow source
 
 
-def check_targets(data: Dataset, model: Model, precision: str) -> None:
+def check_targets(data: Dataset, model: Model, dtype: str) -> None:
     """Refuse targets that this network cannot learn from."""
     _, targets, weights = data.survey.widths
     outputs, (low, high) = model.sizes[-1], data.survey.ranges["y"]
     least, most = data.survey.ranges["y_sum"]
     for name in ("y", "weight"):
-        check_range(name, *data.survey.ranges[name], precision)
+        check_range(name, *data.survey.ranges[name], dtype)
     if weights not in (None, 1, outputs):
         raise ValueError(f"weight has {weights} columns; it needs 1, or {outputs}, one an output.")
     if targets == 1 < outputs and model.output in (SOFTMAX, SIGMOID):

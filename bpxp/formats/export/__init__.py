@@ -47,7 +47,7 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> Ex
     categories and every network of an ensemble are included. The file is replaced atomically.
     Print the result for its size.
 
-    `dtype` is the precision of .onnx and .c. By default it is a `Network`'s own, and float64 for
+    `dtype` is that of .onnx and .c. By default it is a `Network`'s own, and float64 for
     the other models, whose raw inputs may lie far from zero.
     """
     fitted, suffix = describe(model), Path(path).suffix.lower()
@@ -70,9 +70,7 @@ def export(model: Any, path: str | os.PathLike[str], *, dtype: Any = None) -> Ex
         raise ImportError(
             f"A {suffix} export needs {error.name}: pip install '{wanted}'"
         ) from error
-    precision = resolve(dtype=dtype or "float64").dtype_name
-    plan = lower(
-        for_float32(fitted) if precision == "float32" else fitted, Path(path).stem, precision
-    )
+    dtype = resolve(dtype=dtype or "float64").dtype_name
+    plan = lower(for_float32(fitted) if dtype == "float32" else fitted, Path(path).stem, dtype)
     write_atomically(path, content := writer.write(plan))
     return Exported(Path(path), len(content), fitted.n_weights)

@@ -1,4 +1,4 @@
-"""Models saved to one file and loaded again, with no pickle. docs/files.md gives the format."""
+"""Models saved to one file and loaded again, with no pickle. See docs/file-format.md."""
 
 import json
 from collections.abc import Callable, Iterable
