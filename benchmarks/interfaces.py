@@ -3,6 +3,7 @@
 python benchmarks/interfaces.py [PART ...]
 """
 
+import os
 import runpy
 import subprocess
 import sys
@@ -146,18 +147,23 @@ def matlab():
 
 
 def time_commands(rows):
+    """Seconds for each command's second run, which finds its compiled code; and to import pandas."""
     x, y, _ = problem((8, 10, 1), rows)
+    y = y + np.random.default_rng(1).normal(0, 0.1, y.shape)
     with tempfile.TemporaryDirectory() as folder:
         names = ",".join([*"abcdefgh", "y"])
         np.savetxt(Path(folder, "t.csv"), np.hstack([x, y]), "%.5f", ",", header=names, comments="")
-        commands = ("train t.csv --out result", "predict result t.csv --out p.csv", "--help")
-        run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-        return [seconds(partial(run, [sys.executable, "-m", "bpxp", *c.split()])) for c in commands]
+        env = os.environ | {"BPXP_CACHE": str(Path(folder, "cache"))}
+        run = partial(subprocess.run, cwd=folder, env=env, check=True, capture_output=True)
+        lines = "train t.csv --out result", "predict result t.csv --out p.csv"
+        commands = [["-m", "bpxp", *line.split(), "--overwrite"] for line in lines]
+        times = [best_of(partial(run, [sys.executable, *words]), 1) for words in commands]
+        return *times, best_of(partial(run, [sys.executable, "-c", "import pandas"]))
 
 
 def command_line():
-    header("Rows of 8 inputs", "`bpxp train`, s", "`bpxp predict`, s", "`bpxp --help`, s")
-    for rows in (50, 1000, 20_000, 1_000_000):
+    header("Rows of 8 inputs", "`bpxp train`, s", "`bpxp predict`, s", "Importing pandas, s")
+    for rows in (50, 1000, 20_000):
         row([f"{rows:,}", *alone(time_commands, rows)])
 
 

@@ -48,7 +48,7 @@ def main(n: int = 1_000_000) -> None:
                 min(timeit.repeat(read, number=1, repeat=3))
                 for read in (partial(pd.read_csv, path, **dialect), partial(read_table, path))
             )
-            print(f"| {name} | {theirs:.2f} | {ours:.2f} | {ours / theirs:.1f} |", flush=True)
+            print(f"| {name} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":

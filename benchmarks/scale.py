@@ -1,6 +1,6 @@
 """Several ranks, a file streamed from disk, shared cores, many fits, and many rows.
 
-python benchmarks/scale.py [ranks] [streaming] [sharing] [many_fits] [rows]
+python benchmarks/scale.py [ranks] [streaming] [sharing] [slow_core] [many_fits] [rows]
 """
 
 import os
@@ -97,6 +97,25 @@ def sharing():
             f"{two / one:.2f}x the time of one",
         ]
     )
+
+
+def time_wide(slowed):
+    """If `slowed`, a busy process takes half of one core, as if that were a slower kind."""
+    work = SETS["standard"][3]
+    net, data = work.network(), bpxp.Dataset(*work.data())
+    if not slowed:
+        return best_of(lambda: net.train(data, epochs=2, batch_size=work.batch))
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            psutil.Process(busy.pid).cpu_affinity(psutil.Process().cpu_affinity()[-1:])
+            return time_wide(False)
+        finally:
+            busy.kill()
+
+
+def slow_core():
+    ratio = alone(time_wide, True) / alone(time_wide, False)
+    row(["The wide workload, with half of one of the two cores taken", f"{ratio:.2f}x the time"])
 
 
 def memory_over_fits():

@@ -27,8 +27,8 @@ def read(folder, part):
     return images[16:].reshape(-1, 784) / np.float32(255), labels[8:]
 
 
-def train(x, y, backend="numpy"):
-    net = bpxp.Network([784, 128, 10], activation="relu", seed=0, backend=backend)
+def train(x, y, **options):
+    net = bpxp.Network([784, 128, 10], activation="relu", **options)
     optimizer = bpxp.Adam(lr=0.002, schedule="cosine")
     net.train(bpxp.Dataset(x, y), optimizer, epochs=20, batch_size=128, dropout=0.1)
     return net
@@ -42,5 +42,5 @@ if __name__ == "__main__":
     args = parser.parse_args()
     (x, y), testing = read(args.folder, "train"), read(args.folder, "t10k")
     began = time.perf_counter()
-    net = train(x[: args.rows], y[: args.rows], args.backend)
+    net = train(x[: args.rows], y[: args.rows], backend=args.backend)
     print(f"Trained in {time.perf_counter() - began:.1f} s; test accuracy {net.test(testing):.1%}")
