@@ -147,7 +147,7 @@ def matlab():
 
 
 def time_commands(rows):
-    """Seconds for each command's second run, which finds its compiled code; and to import pandas."""
+    """Seconds for each command's second run, with its code cached; and to import pandas."""
     x, y, _ = problem((8, 10, 1), rows)
     y = y + np.random.default_rng(1).normal(0, 0.1, y.shape)
     with tempfile.TemporaryDirectory() as folder:

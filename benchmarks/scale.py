@@ -152,5 +152,5 @@ def rows():
 if __name__ == "__main__":
     if sys.argv[1:] != ["one_rank"]:
         header("Check", "Result")
-    for part in sys.argv[1:] or ("ranks", "streaming", "sharing", "many_fits", "rows"):
+    for part in sys.argv[1:] or ("ranks", "streaming", "sharing", "slow_core", "many_fits", "rows"):
         globals()[part]()
