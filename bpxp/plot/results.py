@@ -167,7 +167,7 @@ def input_importance(
     ax.set_xticks([])
     ax.spines["bottom"].set_visible(False)
     ax.tick_params("y", length=0)
-    ax.margins(x=0.14)
+    ax.margins(x=0.22)
     some = f" (top {most} of {len(shares)})" * (most < len(shares))
     spare = max(6 - len(top), 0) / 2 + 0.6  # a few bars do not swell to fill the axes
     ax.set(xlabel=f"Share of influence{some}", ylim=(len(top) - 1 + spare, -spare))

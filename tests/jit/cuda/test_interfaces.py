@@ -95,7 +95,7 @@ def test_fashion_mnist_matches_the_cpu():
         pytest.skip("dataset-fashion-mnist is not installed")
     rows = slice(1280 if ON_STAND_IN else None)
     (x, y), (test, labels) = (example["read"](example["DEBIAN"], p) for p in ("train", "t10k"))
-    cpu, gpu = (example["train"](x[rows], y[rows], backend) for backend in ("numpy", "cupy"))
+    cpu, gpu = (example["train"](x[rows], y[rows], backend=name) for name in ("numpy", "cupy"))
     assert gpu.engine.compiled
     assert_allclose(gpu.history.loss, cpu.history.loss, rtol=0.03)
     assert gpu.test((test, labels)) == pytest.approx(cpu.test((test, labels)), abs=0.005)
