@@ -37,7 +37,7 @@ class Survey:
             isinstance(a, np.ndarray | None) or is_sparse(a) for a in (x, y, weight)
         )
         if is_sparse(x) and np.isfinite(x.data).all():
-            x = np.append(x.data, 0.0)
+            x = np.append(x.data, [0.0])
         self._widen("x", *extremes("x", dense(x), self.rows))
         counted: Array = None
         if weight is not None and weight.shape[1] in (1, y.shape[1]):

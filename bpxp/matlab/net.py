@@ -146,7 +146,8 @@ class Net(Structure, ScikitLearnProtocol):
 
     def _keep(self, rng: Any) -> None:
         if rng is not stream.SHARED:
-            self._stream = np.append(*rng.get_state()[1:3])
+            key, position = rng.get_state()[1:3]
+            self._stream = np.concatenate([key, [position]], dtype=np.int64)
 
     def draw_on_from(self, twin: "Net") -> None:
         # After a copy has used some of this net's own random numbers, the next must get others.
