@@ -1,4 +1,4 @@
-"""What the operating system says of the processor: its fast cores, and their cache."""
+"""What the operating system says of the processor: its fast cores, their cache, and bfloat16."""
 
 import ctypes
 import os
@@ -14,6 +14,8 @@ from typing import NamedTuple
 _DEVICES = Path("/sys/devices")
 _FAST = 0.7  # of the best core's capacity; Arm's middle cores pass, and its little ones do not
 _USUAL_CACHE = 1 << 20  # bytes, where the system does not say
+_AT_HWCAP2, _HWCAP2_BF16 = 26, 1 << 14  # from Linux's headers
+_PF_ARM_V86_BF16 = 68  # from Windows'
 _allowance: ContextVar[int] = ContextVar("allowance", default=sys.maxsize)
 
 
@@ -52,6 +54,17 @@ def processor() -> Processor:
     return Processor(cores or os.cpu_count() or 1, cache_bytes or _USUAL_CACHE)
 
 
+def arm_has_bfloat16() -> bool:
+    """Whether this Arm processor has BFDOT, which LLVM does not list among its host's features."""
+    if sys.platform == "darwin":
+        return bool(_hardware("optional.arm.FEAT_BF16"))
+    if sys.platform == "win32":
+        return bool(ctypes.CDLL("kernel32").IsProcessorFeaturePresent(_PF_ARM_V86_BF16))
+    if sys.platform == "linux":
+        return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP2)) & _HWCAP2_BF16)
+    return False
+
+
 def _of_linux() -> tuple[int, int]:
     cpus = [cpu for cpu in _DEVICES.glob("system/cpu/cpu[0-9]*") if (cpu / "topology").exists()]
     if (hybrid := _DEVICES / "cpu_core/cpus").exists():  # Intel lists its fast ones, as 0-7,16
@@ -66,15 +79,17 @@ def _of_linux() -> tuple[int, int]:
 
 
 def _of_macos() -> tuple[int, int]:
-    def ask(name: str) -> int:
-        value, size = ctypes.c_int64(), ctypes.c_size_t(8)
-        answer = ctypes.byref(value), ctypes.byref(size)
-        ctypes.CDLL(None).sysctlbyname(f"hw.{name}".encode(), *answer, None, ctypes.c_size_t())
-        return value.value
+    if sharing := _hardware("perflevel0.cpusperl2"):
+        return _hardware("perflevel0.physicalcpu"), _hardware("perflevel0.l2cachesize") // sharing
+    return _hardware("physicalcpu"), _hardware("l2cachesize")
 
-    if sharing := ask("perflevel0.cpusperl2"):
-        return ask("perflevel0.physicalcpu"), ask("perflevel0.l2cachesize") // sharing
-    return ask("physicalcpu"), ask("l2cachesize")
+
+def _hardware(name: str) -> int:
+    """One of macOS's hw. numbers, or 0 if it has none of that name."""
+    value, size = ctypes.c_int64(), ctypes.c_size_t(8)
+    answer = ctypes.byref(value), ctypes.byref(size)
+    ctypes.CDLL(None).sysctlbyname(f"hw.{name}".encode(), *answer, None, ctypes.c_size_t())
+    return value.value
 
 
 def _of_windows() -> tuple[int, int]:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
 
-from bpxp.backend.processor import processor
+from bpxp.backend.processor import arm_has_bfloat16, processor
 from bpxp.jit.cpu import disk
 
 _OPTIMISATION = 2
@@ -51,6 +51,8 @@ def host() -> Target:
     has = llvm.get_host_cpu_features()
     panel = min(max(processor().cache_bytes // 2, _LEAST_PANEL), _MOST_PANEL)
     if not triple.startswith("x86_64"):
+        if triple.startswith(("aarch64", "arm64")) and arm_has_bfloat16():
+            has["bf16"] = True
         return Target(triple, llvm.get_host_cpu_name(), has.flatten(), 16, 32, panel)
     levels = list(_X86_LEVELS)[: 3 if has.get("avx512vl") else 2 if has.get("avx2") else 1]
     if not level:
