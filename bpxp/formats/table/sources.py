@@ -15,7 +15,6 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import chardetng_py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -24,6 +23,7 @@ import pyarrow.csv
 import webencodings
 
 from bpxp.fitted.spelling import NUMBER
+from bpxp.formats.table.encoding import guess_encoding
 from bpxp.formats.table.reading import Reading, clean_names, damaged
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -74,7 +74,7 @@ def _decode(data: bytes, encoding: str | None, reading: Reading) -> str:
         if encoding:
             reading.encoding = encoding
             return data.decode(encoding).removeprefix("\ufeff")
-        guess = chardetng_py.detect(data[start : None if end < 0 else end], allow_utf8=True)
+        guess = guess_encoding(data[start : None if end < 0 else end])
         text, found = webencodings.decode(data, guess, "strict")
     except (LookupError, UnicodeError) as error:
         raise ValueError(f"The text cannot be decoded ({error}); give its encoding=.") from error

@@ -9,10 +9,10 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import onnx
-import onnxruntime
 import openpyxl
 import pandas as pd
 import pytest
@@ -28,10 +28,16 @@ from bpxp.nn.tasks import Classes
 STRICT = "-std=c99 -pedantic -Wall -Wextra -Wshadow -Wdouble-promotion -Wconversion -Werror"
 
 
+def onnx_session(model):
+    if sys.version_info >= (3, 15):
+        pytest.importorskip("onnxruntime", reason="onnxruntime has no wheel for this Python")
+    return import_module("onnxruntime").InferenceSession(model)
+
+
 def run_onnx(case, path, **options):
     bpxp.export(case.model, path, **options)
     onnx.checker.check_model(path, full_check=True)
-    session, rows = onnxruntime.InferenceSession(path), np.array(case.numbers(), object)
+    session, rows = onnx_session(path), np.array(case.numbers(), object)
     is_text, feed = np.array([column.kind == "category" for column in case.columns]), {}
     for given_ in session.get_inputs():
         kind = {"tensor(float)": "float32", "tensor(double)": float, "tensor(string)": str}
@@ -122,7 +128,7 @@ def test_c_and_python_need_nothing_else(tmp_path):
 
 def test_onnx_has_one_matrix_in_and_the_predictions_first(tmp_path):
     bpxp.export(case_named("single_precision").model, tmp_path / "M.ONNX")
-    session = onnxruntime.InferenceSession((tmp_path / "M.ONNX").read_bytes())
+    session = onnx_session((tmp_path / "M.ONNX").read_bytes())
     assert [(x.type, x.shape) for x in session.get_inputs()] == [("tensor(float)", ["rows", 4])]
     assert [(y.name, y.shape) for y in session.get_outputs()] == [
         ("probabilities", ["rows", 3]),
