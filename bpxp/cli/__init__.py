@@ -1,28 +1,40 @@
 """The `bpxp` command. Heavy libraries load only once a command runs."""
 
-import io
 import os
 import sys
+import sysconfig
 import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+from bpxp.cli import shell
 from bpxp.cli.console import explain, say
 
-_APP_EXTRA = (
-    "typer pandas pyarrow python_calamine openpyxl chardetng_py webencodings jinja2 matplotlib"
-)
+_APP_EXTRA = "typer pandas pyarrow python_calamine openpyxl webencodings jinja2 matplotlib"
+
+
+def _how_to_install(missing: list[str]) -> str:
+    if "pyarrow" in missing and sysconfig.get_platform() == "win-arm64":
+        return (
+            "The bpxp command needs pyarrow, which has no wheel for the Arm build of Python on "
+            "Windows. Install the x64 build of Python, which Windows on Arm also runs, and there, "
+            'in bpxp\'s folder, pip install ".[app]" pyarrow'
+        )
+    if missing == ["pyarrow"]:  # x64 Python on an Arm machine may be taken by pip for the other
+        return "The bpxp command needs pyarrow: pip install pyarrow"
+    return 'The bpxp command needs the app extra: in bpxp\'s folder, pip install ".[app]"'
 
 
 def main(arguments: Sequence[str] | None = None) -> int | str | None:
     """Run one command, and return its exit status."""
-    if not all(map(find_spec, _APP_EXTRA.split())):
-        say('The bpxp command needs the app extra: in bpxp\'s folder, pip install ".[app]"', True)
+    if missing := [name for name in _APP_EXTRA.split() if not find_spec(name)]:
+        say(_how_to_install(missing), True)
         return 1
     from bpxp.cli.commands import app
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter is no error
-        sys.stdout.reconfigure(errors="backslashreplace")
+    shell.set_up_streams()
+    if arguments is None:  # or on Windows, Typer would take the * in "2*a <= 1" for files' names
+        arguments = shell.arguments()
     heard: dict[str, None] = {}
     with warnings.catch_warnings():
         # Every fit may give the same warning, so each is said once, at the end.

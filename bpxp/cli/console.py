@@ -4,11 +4,11 @@ import ast
 import errno
 import os
 import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from bpxp.cli.shell import join
 
 _RENAMED = {
     "max_iter": "epochs",
@@ -64,7 +64,7 @@ def typed(*words: Any, options: Mapping[str, Any] | None = None) -> str:
         for value in given if isinstance(given, list | tuple) else [given] * (given is not None):
             flag = f"--{'no-' * (value is False)}{option}"
             line += [flag] if isinstance(value, bool) else [flag, str(value)]
-    return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
+    return join(line)
 
 
 def explain(error: Exception) -> str:
