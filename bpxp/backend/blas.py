@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -52,43 +52,51 @@ class _SharedLimit:
     """
 
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
         self._lock, self._users = threading.Lock(), 0
+        self._limit: Any = None  # while it is held
 
     def join(self, libraries: Any) -> None:
-        def hold() -> None:
-            with libraries.limit(limits=1):
-                held.set()
-                over.wait()
-
         with self._lock:
             if not self._users:
-                held, over = threading.Event(), threading.Event()
-                self._holder = threading.Thread(target=hold, name="bpxp", daemon=True), over
+                self._over, held = threading.Event(), threading.Event()
+                self._holder = threading.Thread(
+                    target=self._hold, args=(libraries, held, self._over), name="bpxp", daemon=True
+                )
                 try:
-                    self._holder[0].start()
-                    held.wait()
-                except BaseException:  # Ctrl-C
-                    over.set()
+                    with suppress(RuntimeError):  # no more threads: the caller's own limit serves
+                        self._holder.start()
+                        held.wait()
+                except KeyboardInterrupt:
+                    self._over.set()
                     raise
             self._users += 1
 
+    def _hold(self, libraries: Any, held: threading.Event, over: threading.Event) -> None:
+        try:
+            with libraries.limit(limits=1) as self._limit:
+                held.set()
+                over.wait()
+        finally:
+            self._limit = None
+            held.set()
+
     def leave(self) -> None:
         with self._lock:
-            if self._users == 1:
-                holder, over = self._holder
-                self._users = 0
-                over.set()
-                holder.join()
-            elif self._users:  # there are none in the child of a fork
-                self._users -= 1
+            self._users = max(0, self._users - 1)  # there are none in the child of a fork
+            if not self._users:
+                self._over.set()
+                if self._holder.is_alive():
+                    self._holder.join()
+
+    def after_fork(self) -> None:
+        """The holder is left behind, so the child lifts the limit itself."""
+        with self._limit or nullcontext():
+            self._lock, self._users, self._limit = threading.Lock(), 0, None
 
 
 _shared_limit = _SharedLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared_limit.reset)
+    os.register_at_fork(after_in_child=_shared_limit.after_fork)
 
 
 @cache

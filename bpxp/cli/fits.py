@@ -5,12 +5,14 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
+from bpxp.backend.blas import one_blas_thread
 from bpxp.backend.processor import at_most, thread_count
 from bpxp.cli.console import count, say
 from bpxp.cli.question import Question
@@ -28,14 +30,18 @@ class Fits:
         self.estimator, self.question, self.test = estimator, question, test
         self._numbers, self._whole = itertools.count(1), None
         small = len(test.y) < _SLOW_ROWS and test.x.size <= _ABREAST_CELLS
-        shareable = small and estimator.backend == "numpy" and not estimator.time_limit
-        self.abreast = min(thread_count(), _MOST_ABREAST, test.fits + 1) if shareable else 1
+        self.side_by_side = small and estimator.backend == "numpy" and not estimator.time_limit
+        most = min(_MOST_ABREAST, test.fits + 1) if self.side_by_side else 1
+        self.abreast = min(thread_count(), most)
 
     def each(self, parts: Sequence[np.ndarray]) -> Iterator[Any]:
         """A model of each set of rows, in order. The first call also fits all the rows."""
         whole = [np.arange(len(self.test.y))] if self._whole is None else []
         threads = -(-thread_count() // self.abreast)
-        with warnings.catch_warnings():  # the test uses them, even if a fit holds out nothing
+        # BLAS's limit is the whole process's, so it must not come and go with another fit.
+        limit = one_blas_thread() if self.side_by_side else nullcontext()
+        with limit, warnings.catch_warnings():
+            # The test uses the groups, even if a fit holds out nothing.
             warnings.filterwarnings("ignore", "groups has no effect")
             run = Parallel(self.abreast, backend="threading", return_as="generator", batch_size=1)
             models = run(delayed(self._fit)(rows, threads) for rows in (*parts, *whole))

@@ -154,6 +154,8 @@ def obeying(recipe: Recipe, settings: Settings) -> Recipe:
 def for_partial_fit(network: Network, settings: Settings) -> Recipe:
     """One epoch at a steady rate, for networks that any recipe may have made."""
     fields = {"batch_size": _USUAL_BATCH, "alpha": USUAL_ALPHA, **settings.overrides}
+    if fields.get("precision", network.precision) != network.precision:
+        raise ValueError("partial_fit goes on with the same networks, so precision cannot change.")
     fields |= shape_of(network) | {"n_iter_no_change": np.inf}
     if fields.get("learning_rate") != "invscaling":
         fields["learning_rate"] = "constant"

@@ -118,9 +118,8 @@ class Contest:
             if entries and self.trainer.deadline and self.trainer.deadline.passed:
                 break
             if recipe.is_surface:
-                with (
-                    one_blas_thread()
-                ):  # two libraries' threads would fight over such small matrices
+                # Two libraries' threads would fight over such small matrices.
+                with one_blas_thread():
                     entries += self._surface(recipe, entries)
             else:
                 entries += self._networks(recipe, entries, bool(recipes[0].smoothing))

@@ -36,7 +36,11 @@ _INTERVALS = {
 _WHOLE = ("batch_size", "max_iter", "max_fun", "n_networks", "n_iter_no_change")
 _SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
 _MAY_BE_NONE = ("time_limit", "precision")
-_CHOICES = {"solver": SOLVERS, "learning_rate": tuple(_SCHEDULES_FOR)}
+_CHOICES = {
+    "solver": SOLVERS,
+    "precision": ("bfloat16", "tf32"),
+    "learning_rate": tuple(_SCHEDULES_FOR),
+}
 _ELSEWHERE = (
     "loss",
     "class_weight",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from bpxp.training.feed import LARGE, block_size
 
 Inputs = Sequence[Transform]
 # Weights times rows: to repay compiling for a CPU in one call, and to gain by it in later ones.
-_COMPILE_ABOVE, _SERVED_ABOVE = 2e8, 1e5
-_LEAST_ROWS_SERVED = 25  # a call's own overhead is about that of so many
+_COMPILE_ABOVE, _COMPILE_REPEATED_ABOVE = 2e8, 1e5
+_OVERHEAD_ROWS = 25  # a call's own overhead takes about as long as so many
 # The numbers worked on at once: plain NumPy's should stay in the cache, and an engine's in memory.
 _IN_CACHE, _IN_MEMORY = 1 << 18, 1 << 22
 _ONE_BY_ONE = 4  # rows; for so few, a block would be mostly padding
@@ -52,11 +52,14 @@ def _of_block(
     return function(model, w, inputs, xp.take(table, block.index[0, :], axis=0), xp)
 
 
-class _Idle(dict[Any, Callable[[Array], Array]]):
-    """Compiled functions that wait for another call. They are not pickled."""
+class Use(NamedTuple):
+    """What is known of a call, to choose how to run it."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Idle, ()
+    repeated: bool = False  # more like it will follow, so compiling pays sooner
+    float32: bool = False  # float32 weights may compute in float32, where all else is float64
+
+
+ONCE = Use()
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,12 @@ class Member:
     shares: np.ndarray  # each network's part in the answer
 
     @cached_property
-    def _idle(self) -> _Idle:
-        return _Idle()
+    def _idle(self) -> dict[Any, Callable[[Array], Array]]:
+        """Compiled functions that wait for another call."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_idle"}
 
     def only(self, which: Any) -> "Member":
         return replace(self, weights=self.weights[which], shares=self.shares[which])
@@ -86,13 +93,13 @@ class Member:
         function: Callable[..., Array],
         x: Matrix,
         engine: Engine | None = None,
-        served: str | None = None,
+        use: Use = ONCE,
     ) -> np.ndarray:
         """`outputs` or `gradients`, summed over the networks by their shares."""
         used = self if self.shares.all() else self.only(self.shares > 0)
         parts = [
             (used.shares @ each.reshape(len(each), -1)).reshape(each.shape[1:])
-            for each in used.each(function, x, engine, served)
+            for each in used.each(function, x, engine, use)
         ]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
@@ -101,47 +108,50 @@ class Member:
         function: Callable[..., Array],
         x: Matrix,
         engine: Engine | None = None,
-        served: str | None = None,
+        use: Use = ONCE,
     ) -> Iterator[np.ndarray]:
         """Each network's result for one run of rows after another.
 
         The engine says where, and whether compiling is allowed; by default on NumPy, and yes.
-        `served` is the dtype of a user's own rows, if more such calls are likely. They are then
-        compiled for sooner, and in float32 if both they and the weights are. All else is float64.
         """
-        model, k = self.model, len(self.weights)
-        on_numpy = engine is None or engine.backend.xp is np
-        compiled = engine is None or engine.compiled
+        model, k, engine = self.model, len(self.weights), engine or Engine(resolve(), True)
         results = k * model.sizes[-1] * (max(model.sizes) if function is gradients else 1)
-        counted = max(x.shape[0], _LEAST_ROWS_SERVED) if served else x.shape[0]
-        worthwhile = self.weights.size * counted > (_SERVED_ABOVE if served else _COMPILE_ABOVE)
-        if on_numpy and not (compiled and worthwhile):
+        if engine.backend.xp is np and not (engine.compiled and self._repays(x.shape[0], use)):
             w = self.weights.astype(float, copy=False)
             for part in pieces(x, _IN_CACHE // (results + k * max(model.sizes))):
                 with np.errstate(all="ignore"):
                     found = function(model, w, self.inputs, part, np)
                 yield found
             return
-        dtype = "float32" if served == "float32" == self.weights.dtype else "float64"
+        dtype = "float32" if use.float32 and self.weights.itemsize == 4 else "float64"
         rows = min(x.shape[0], max(1, _IN_MEMORY // x.shape[1]))
         size = 1 if rows <= _ONE_BY_ONE else block_size(model, rows)
-        few = on_numpy and x.shape[0] <= max(size, _ONE_BY_ONE) and self.weights.size < LARGE
-        key = function, size, few, dtype, engine and engine.backend.name, compiled
+        few = x.shape[0] <= max(size, _ONE_BY_ONE)
+        key = function, size, few, dtype, engine.backend.name, engine.compiled
         run = self._idle.pop(key, None)  # so that no other thread uses it meanwhile
         if run is None:
-            there = Engine(resolve(engine.backend if engine else "numpy", dtype), compiled)
+            there = Engine(resolve(engine.backend, dtype), engine.compiled)
             job = Job(partial(_of_block, function, model), size, model.width)
-            run = self._prepared(there, job, x.shape[1] if few and not model.changeable else None)
+            run = self._prepared(there, job, x.shape[1], few)
         yield from map(run, pieces(x, max(size, _IN_MEMORY // (results + x.shape[1]))))
-        if served:
+        if use.repeated:
             self._idle[key] = run
 
-    def _prepared(self, engine: Engine, job: Job, columns: int | None) -> Callable[[Array], Array]:
-        """The job as a function of rows. Given their `columns`, a quicker one for a few."""
+    def _repays(self, rows: int, use: Use) -> bool:
+        """Whether compiling for a CPU is worth its time."""
+        if use.repeated:
+            return self.weights.size * max(rows, _OVERHEAD_ROWS) > _COMPILE_REPEATED_ABOVE
+        return self.weights.size * rows > _COMPILE_ABOVE
+
+    def _prepared(
+        self, engine: Engine, job: Job, columns: int, few_rows: bool
+    ) -> Callable[[Array], Array]:
+        """The job as a function of rows."""
         backend, program = engine.backend, engine.program(job)
         with backend.active():
             w, inputs = backend.asarray(self.weights), on_backend(self.inputs, backend)
-        if columns:
+        suits_one_thread = few_rows and backend.xp is np and self.weights.size < LARGE
+        if suits_one_thread and not self.model.changeable:
             return program.bind(w, np.zeros((max(job.size, _ONE_BY_ONE), columns)), inputs)
 
         def run(x: np.ndarray) -> np.ndarray:

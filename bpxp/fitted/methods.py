@@ -9,6 +9,7 @@ from bpxp.backend import to_numpy
 from bpxp.data.arrays import dense, some_rows
 from bpxp.fitted import frames
 from bpxp.fitted.cells import cells_of
+from bpxp.fitted.member import Use
 from bpxp.fitted.model import FittedModel
 from bpxp.fitted.schema import Matrix
 from bpxp.jit import Engine
@@ -52,9 +53,12 @@ class ModelMethods:
         return self._network.engine
 
     def _answers(self, X: Any) -> np.ndarray:
-        single = isinstance(X, np.ndarray) and X.dtype == np.float32
-        served = "float32" if single else "float64"
-        return self.describe().answers(self._matrix(X), self._engine, served)
+        model, x = self.describe(), self._matrix(X)
+        if isinstance(X, np.ndarray) and X.dtype == np.float32:
+            y = model.answers(x, self._engine, Use(repeated=True, float32=True))
+            if np.isfinite(y).all():  # or else float64 may have the range for it
+                return y
+        return model.answers(x, self._engine, Use(repeated=True))
 
     def __call__(self, X: Any, /) -> np.ndarray:
         """Values or probabilities, so that ``shap.Explainer`` and the like take the model."""

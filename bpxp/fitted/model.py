@@ -69,10 +69,10 @@ class FittedModel:
         return np.asarray(self.task.labels)[decided] if isinstance(self.task, Classes) else decided
 
     def answers(
-        self, x: Matrix, engine: Engine | None = None, served: str | None = None
+        self, x: Matrix, engine: Engine | None = None, use: member.Use = member.ONCE
     ) -> np.ndarray:
         """(rows, outputs)."""
-        return transforms.apply([self.scaling], self._blend(x, engine, served), np)
+        return transforms.apply([self.scaling], self._blend(x, engine, use), np)
 
     def interval(
         self, x: Matrix, coverage: float, engine: Engine | None = None
@@ -180,8 +180,8 @@ class FittedModel:
             total += np.square(self._by_column(part, departures, engine)).sum(axis=0)
         return np.sqrt(total / x.shape[0])
 
-    def _blend(self, x: Matrix, engine: Engine | None, served: str | None = None) -> Array:
-        return sum(each.blended(member.outputs, x, engine, served) for each in self.members)
+    def _blend(self, x: Matrix, engine: Engine | None, use: member.Use = member.ONCE) -> Array:
+        return sum(each.blended(member.outputs, x, engine, use) for each in self.members)
 
     def _by_column(self, x: np.ndarray, factors: list[np.ndarray], engine: Engine | None) -> Array:
         """The gradient by each member's inputs, times their factors, summed for each column."""

@@ -49,7 +49,8 @@ class Job(NamedTuple):
 
     def changeable(self) -> list[Callable[..., Any]]:
         """Those of a user's functions among its settings, which may read changing numbers."""
-        settings = getattr(self.block, "args", ())
+        given = getattr(self.block, "args", ())
+        settings = [each for x in given for each in (x if isinstance(x, tuple) else [x])]
         return [f for setting in settings for f in getattr(setting, "changeable", ())]
 
 

@@ -1,6 +1,7 @@
 """From the names and sizes that a user gives to a checked `Model`."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 from bpxp.common import checks
@@ -62,4 +63,6 @@ def build_model(
 
 
 def _choice(kind: str, given: Any, classes: Any, choices: dict[str, Any]) -> Any:
+    # Compiled code is found again by its loss, so a user's own is taken as it stands today.
+    given = copy(given) if isinstance(given, Loss) else given
     return given if isinstance(given, classes) else checks.named(kind, given, choices)

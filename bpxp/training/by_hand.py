@@ -67,6 +67,7 @@ class HandStep:
         self._batch: tuple[Array, Array] | None = None  # the weights and inputs last forwarded
         self._sums: list[Any] = []  # of each block of its rows
         self._gradient: Array = None
+        self._targets: tuple[Array, ...] = ()  # and their weights
         self._not_bias: Array = None
         self._programs: dict[Any, Program] = {}
 
@@ -163,4 +164,4 @@ class HandStep:
         self.forget()
 
     def forget(self) -> None:
-        self._batch, self._sums, self._gradient = None, [], None
+        self._batch, self._sums, self._gradient, self._targets = None, [], None, ()

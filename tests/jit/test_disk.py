@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import bpxp
 from bpxp.jit.cpu import disk
 
 SCRIPT = """
@@ -81,3 +82,12 @@ def test_off_and_unwritable(folder, monkeypatch):
     monkeypatch.setenv("BPXP_CACHE", "off")
     disk.keep("a", b"one")
     assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_ctrl_c_while_code_is_kept_is_not_lost(folder, monkeypatch):
+    def interrupted(key, code):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(disk, "keep", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        bpxp.Network([3, 47, 2]).predict([[1, 2, 3]])

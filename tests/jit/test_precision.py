@@ -38,6 +38,9 @@ def instruction(monkeypatch):
     if not target.host().has_bfloat16:
         monkeypatch.setattr(program, "_has_bfloat16", lambda target: True)
         monkeypatch.setattr(pairs, "add_pairs", emulated_pairs)
+        if target.host().x86:  # in the tiles that AVX-512 would have
+            wide = target.host()._replace(vector_bytes=64, registers=32)
+            monkeypatch.setattr(program, "host", lambda: wide)
 
 
 def _product(flips, state, arrays, block, xp):
@@ -142,6 +145,8 @@ def test_an_estimator_trains_in_it_and_needs_a_stochastic_solver():
     model = bpxp.MLPClassifier(precision="bfloat16", **options).fit(x, y)
     assert {group.network.precision for group in model.groups_} == {"bfloat16"}
     assert model.score(x, y) > 0.8
+    with pytest.raises(ValueError, match="precision cannot change"):
+        model.set_params(precision="tf32").partial_fit(x, y)
     with warnings.catch_warnings(record=True, action="always") as caught:
         bpxp.MLPClassifier(precision="bfloat16", solver="lm", **options).fit(x, y)
     assert "precision='bfloat16' has no effect with solver='lm'" in str(caught[0].message)

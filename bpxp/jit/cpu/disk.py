@@ -41,7 +41,7 @@ def _path(key: str) -> Path | None:
     folder = os.environ.get("BPXP_CACHE") or user_cache_path("bpxp", appauthor=False)
     if str(folder).lower() in ("off", "0"):
         return None
-    return Path(folder).expanduser() / f"{sha256(key.encode()).hexdigest()}.code"
+    return Path(os.path.expanduser(folder)) / f"{sha256(key.encode()).hexdigest()}.code"
 
 
 def _digest(path: Path, code: bytes) -> bytes:

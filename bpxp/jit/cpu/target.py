@@ -78,15 +78,20 @@ class MachineCode:
 
     def __init__(self, text: str, target: Target) -> None:
         self._context = llvm.create_context()  # the global one would keep every constant for good
-        module = llvm.parse_assembly(text, self._context)
-        module.triple = target.triple
-        module.verify()  # an exception now, in place of an abort later
-        self._engine = llvm.create_mcjit_compiler(module, target.machine())
-        key = repr((llvm.llvm_version_info, _OPTIMISATION, target, text))
-        self._engine.set_object_cache(
-            lambda _, code: disk.keep(key, code), lambda _: disk.find(key)
-        )
+        machine, key = target.machine(), repr((llvm.llvm_version_info, _OPTIMISATION, target, text))
+        if (code := disk.find(key)) is None:
+            module = self._module(text, target, machine)
+            module.verify()  # an exception now, in place of an abort later
+            disk.keep(key, code := machine.emit_object(module))
+            module.close()
+        self._engine = llvm.create_mcjit_compiler(self._module("", target, machine), machine)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
+
+    def _module(self, text: str, target: Target, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+        module = llvm.parse_assembly(text, self._context)
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        return module
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if hasattr(self, "_engine") and not finalizing():  # by then LLVM itself may have gone

@@ -22,14 +22,15 @@ from bpxp.jit.cpu.ir import BOOL, INDEX, POINTER, Function, Integer, Module, Val
 from bpxp.jit.cpu.target import Target
 
 TASK = (POINTER, INDEX, INDEX, INDEX)  # its context, the thread, the part, the number of parts
-_STATE, _FUNCTION, _CONTEXT, _THREAD, _THREADS, _EACH, _YIELD, _OPEN = range(8)  # a mailbox's cells
+_STATE, _FUNCTION, _CONTEXT, _THREAD, _THREADS, _EACH, _YIELD = range(7)  # a mailbox's cells
+_OPEN = 7  # the cell that is not 0 during a call, so that its helper stays awake
 _TAKEN = 16  # the cell, in a cache line of its own, that counts the parts taken from a share
 _IDLE, _POSTED, _RUNNING = range(3)
 _CELLS = 32  # mailboxes are far enough apart to share no cache line
 _YIELD_HINT = 1  # Arm's number for the instruction
 _SPINS = 256  # between offers of the core to another thread
 # Waking a thread takes as long as a small call, and another call often follows. So a helper waits
-# for so many of those offers, about half a millisecond, before it sleeps.
+# for so many rounds of _SPINS, about half a millisecond, before it sleeps.
 _LINGER = 64
 
 

@@ -23,9 +23,7 @@ from bpxp.jit.kernels import Kernel, Product
 from bpxp.jit.trace import CURSOR, DATA, OUT, RECORD, TERM, TOTAL, Trace
 
 _SMALL_LOOP, _SMALL_PRODUCT = 1 << 12, 1 << 15  # one thread block does these in about a launch
-_REALIGN_ABOVE = (
-    1 << 28
-)  # multiply-adds, to repay copying a product's operands for the tensor cores
+_REALIGN_ABOVE = 1 << 28  # multiply-adds, to repay copying a product for the tensor cores
 _BLOCKS_A_PROCESSOR = 32  # thread blocks in a launch; more would only queue
 
 
