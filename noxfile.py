@@ -1,8 +1,10 @@
 """The test matrix. `nox` runs the default sessions; `nox -l` lists them all."""
 
 import os
+import shlex
 import tempfile
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import nox
@@ -24,14 +26,43 @@ HOST_CUPY = [
 ]
 ON_CUPY = ["-k", "cupy or cuda or gpu"]
 GENERATED_CODE = ["tests/jit/test_cpu.py", "tests/test_network.py", "tests/nn/test_gradients.py"]
+NEWEST_PYTHON = "3.15"
+FOREIGN_PYTHON = "3.14"  # the newest that conda-forge has for both Arm and Windows
+# The newest Python that each system is promised. llvmlite's wheels end sooner on the last two.
+WHEELS = {
+    "x86_64-pc-windows-msvc": NEWEST_PYTHON,
+    "aarch64-apple-darwin": NEWEST_PYTHON,
+    "aarch64-pc-windows-msvc": "3.14",
+    "x86_64-apple-darwin": "3.13",
+}
+# These spend their time on many fits to check a statistic, or on code for a GPU. Neither depends
+# on a library's release, so `oldest` and `newest` leave them to the other sessions.
+SLOW = [
+    "tests/cli/test_decisions.py",
+    "tests/cli/test_structure.py",
+    "tests/estimators/test_accuracy.py",
+    "tests/estimators/test_awkward.py",
+    "tests/estimators/test_few_rows.py",
+    "tests/estimators/test_pitfalls.py",
+    "tests/evaluation",
+    "tests/jit/cuda",
+    "tests/test_gpu_benchmark.py",
+]
+# `oldest` pins none of the app extra, and `windows` and `arm` run generated code at the newest.
+NOT_AT_OLDEST = ["tests/cli", "tests/formats/table", "tests/report", "tests/test_plot.py"]
+NOT_AT_NEWEST = ["tests/cli/test_results.py", "tests/jit", "tests/nn/test_gradients.py"]
 
 nox.options.sessions = ["tests"]
 nox.options.reuse_venv = "yes"
 
 
+def all_but(*left_out):
+    apart = [path for paths in APART.values() for path in paths]
+    return [f"--ignore={path}" for path in (*apart, *left_out)]
+
+
 def pytest(session, *paths, **env):
-    apart = [f"--ignore={path}" for paths in APART.values() for path in paths]
-    session.run("pytest", "-q", "-n", "auto", *(session.posargs or paths or apart), env=env)
+    session.run("pytest", "-q", "-n", "auto", *(session.posargs or paths or all_but()), env=env)
 
 
 @nox.session
@@ -85,7 +116,83 @@ def older_cpus(session):
 def oldest(session):
     """The oldest supported release of each core dependency."""
     session.install("-e", ".[test]", *(pin.replace(">=", "==") for pin in PROJECT["dependencies"]))
-    pytest(session, BPXP_BACKENDS="numpy-eager,numpy-compiled")
+    pytest(session, *all_but(*SLOW, *NOT_AT_OLDEST), BPXP_BACKENDS="numpy-compiled")
+
+
+@nox.session(python=NEWEST_PYTHON, venv_backend="micromamba", reuse_venv=False)
+def newest(session):
+    """The newest Python, from conda-forge, with the newest release of everything."""
+    session.install("--no-compile", "-e", ".[test]")
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""  # only what is imported is compiled, and once
+    pytest(session, *all_but(*SLOW, *NOT_AT_NEWEST), BPXP_BACKENDS="numpy-compiled")
+
+
+def foreign_python(session, conda_platform, triple, packages):
+    """The folder of a Python for another system, with the test extra in `packages`."""
+    folder = session.cache_dir.resolve() / session.name
+    if not folder.exists():
+        create = f"micromamba create -y -q -c conda-forge --platform {conda_platform} -p"
+        session.run_install(*create.split(), folder, f"python={FOREIGN_PYTHON}", external=True)
+    session.install("uv")  # unlike pip, it reads markers as the other system would
+    session.run_install(
+        *"uv pip install -q -r pyproject.toml --extra test --only-binary :all:".split(),
+        f"--python-platform={triple}",
+        f"--python-version={FOREIGN_PYTHON}",
+        f"--target={folder / packages}",
+    )
+    session.env.update(
+        PYTHONPATH=os.getcwd(),
+        PYTHONDONTWRITEBYTECODE="",  # or each process would compile every library again
+        BPXP_BACKENDS="numpy-compiled",
+        BPXP_EXAMPLES="8",
+    )
+    return folder
+
+
+@nox.session
+def arm(session):
+    """64-bit Arm Linux, under qemu-user on x86-64. See .ci/run for what must be installed."""
+    packages = f"lib/python{FOREIGN_PYTHON}/site-packages"
+    folder = foreign_python(session, "linux-aarch64", "aarch64-manylinux_2_28", packages)
+    # Like Apple's cores since the M2: bfloat16 and no SVE. Signed pointers are slow to emulate.
+    qemu = "qemu-aarch64 -cpu max,sve=off,sme=off,pauth=off -L /usr/aarch64-linux-gnu"
+    # The script stands in as sys.executable, so that child processes are emulated too.
+    python, real = folder / "bin/emulated", shlex.quote(str(folder / "bin/python3"))
+    python.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {qemu} {real} "$@"\n')
+    python.chmod(0o755)
+    run = partial(session.run, python, external=True, env={"OPENBLAS_NUM_THREADS": "1"})
+    run("-c", "from bpxp.jit.cpu.target import host; assert host().has_bfloat16")
+    run("-m", "pytest", "-q", "-n", "auto", *(session.posargs or ON_ARM))
+
+
+@nox.session
+def windows(session):
+    """64-bit Windows, under Wine. See .ci/run for what must be installed."""
+    folder = foreign_python(session, "win-64", "x86_64-pc-windows-msvc", "Lib/site-packages")
+    # Wine 8 lacks what the optional _wmi calls; and ProcessPrng, which Rust's wheels import.
+    (folder / "DLLs/_wmi.pyd").unlink(missing_ok=True)
+    exports = folder / "random.def"
+    exports.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+    link = ["x86_64-w64-mingw32-ld", "--shared", "--entry=0", exports]
+    session.run(*link, "-o", folder / "bcryptprimitives.dll", external=True)
+    session.env.update(
+        PYTHONPATH=f"Z:{Path.cwd()}",
+        LC_ALL="C.UTF-8",  # which Wine turns into code page 1252
+        WINEPREFIX=str(folder.with_name("wine")),
+        WINEDEBUG="-all",
+        # NumPy needs Microsoft's own C runtime. Nothing is to open a dialogue and wait.
+        WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=;winedbg.exe=d",
+    )
+
+    def python(*args):
+        # Python cannot start on the handles that Wine makes of a file, so it is given pipes.
+        piped = ["bash", "-o", "pipefail", "-c", ': | wine "$@" 2>&1 | cat', "wine"]
+        session.run(*piped, folder / "python.exe", *args, external=True)
+
+    if not session.posargs:
+        with tempfile.TemporaryDirectory() as scratch, session.chdir(scratch):
+            python("-m", "bpxp", "demo")
+    python("-m", "pytest", "-q", "-n", "auto", *(session.posargs or ON_WINDOWS))
 
 
 @nox.session
@@ -122,6 +229,20 @@ def installed(session, source):
         session.install(f"bpxp[app] @ {url}")
         with session.chdir(folder):
             session.run("bpxp", "demo")
+
+
+@nox.session
+def wheels(session):
+    """On each system, the releases that an installer picks have wheels: no compiler is needed."""
+    session.install("uv")
+    lock = Path(session.create_tmp()) / "pylock.toml"
+    resolve = "uv pip compile -q pyproject.toml --extra app --extra onnx --upgrade"
+    for triple, python in WHEELS.items():
+        system = f"--python-platform={triple}", f"--python-version={python}"
+        session.run(*resolve.split(), *system, "-o", lock, env={"MACOSX_DEPLOYMENT_TARGET": "14.0"})
+        packages = tomllib.loads(lock.read_text("utf-8"))["packages"]
+        if lacking := [package["name"] for package in packages if not package.get("wheels")]:
+            session.error(f"No wheel for Python {python} on {triple}: {', '.join(lacking)}")
 
 
 @nox.session

@@ -17,6 +17,9 @@ if "BPXP_CACHE" not in os.environ:
     os.environ["BPXP_CACHE"] = _CACHE.name
     atexit.register(_CACHE.cleanup)
 
+# Resolved now, as tests change the current folder, and on Windows with it the drive.
+_DATA = Path(os.environ["BPXP_DATA"]).resolve() if os.environ.get("BPXP_DATA") else None
+
 ON_STAND_IN = os.environ.get("BPXP_HOST_CUPY") == "1"
 if ON_STAND_IN:
     host_cupy.install()
@@ -73,6 +76,6 @@ def fresh_matlab():
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public reference data, which is not part of the project."""
-    if not os.environ.get("BPXP_DATA"):
+    if not _DATA:
         pytest.skip("BPXP_DATA does not name the folder of reference data")
-    return Path(os.environ["BPXP_DATA"])
+    return _DATA

@@ -1,7 +1,6 @@
 """The `bpxp` command. Heavy libraries load only once a command runs."""
 
 import os
-import sys
 import sysconfig
 import warnings
 from collections.abc import Sequence

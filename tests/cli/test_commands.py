@@ -97,6 +97,8 @@ def test_the_reports_command_repeats_the_run(run):
     run(f"train --seed 3 --no-transpose {CHEAP}", "my trial.csv", "--target", "it's $y")
     page = Path("my trial-model/report.html").read_text("utf-8")
     command = html.unescape(re.search("<code>bpxp (.*)</code>", page)[1])
+    if sys.platform == "win32":  # `run` reads sh, which doubles no quote to escape it
+        command = command.replace("'it''s $y'", '"it\'s $y"')
     run(command)
     assert predictions("my trial-model-again").equals(predictions("my trial-model"))
     run(command.replace("--seed 3", "--seed 4 --overwrite"))
@@ -274,7 +276,7 @@ def test_nothing_is_overwritten_unasked(run):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("train absent.csv", "absent.csv: No such file"),
+        ("train absent.csv", "absent.csv: "),  # and then the system's own words
         ("train trial.csv --target yeild", "did you mean 'yield'?"),
         ("train trial.csv --target trial.csv", "a file of targets after the table"),
         ("train trial.csv --target dose --ignore dose", "two roles"),
@@ -323,7 +325,7 @@ def test_info_names_this_machines_backends(run):
 
 
 def python(script):
-    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
 
 
 def test_help_loads_nothing_heavy():

@@ -1,7 +1,6 @@
 """Build the stand-in's libraries once, in a cache that any number of processes may share."""
 
 import ctypes
-import fcntl
 import hashlib
 import os
 import subprocess
@@ -78,6 +77,8 @@ def cached(name, contents, make):
     folder = _cache_folder() / f"{name}-{_digest(*contents)}"
     finished = folder / "finished"
     if not finished.exists():
+        import fcntl  # not at the top: Windows lacks it, and imports this module too
+
         folder.mkdir(exist_ok=True)
         with timed(), open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -8,7 +8,7 @@ from functools import partial
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from helpers import classes, curve, flat, regressor
+from helpers import classes, curve, examples, flat, regressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -79,7 +79,7 @@ LAYOUTS = {
 }
 
 
-@settings(max_examples=40)
+@settings(max_examples=examples(40))
 @given(
     sizes=st.lists(widths, min_size=2, max_size=4),
     rows=st.integers(1, 300),
@@ -113,7 +113,7 @@ def test_training_equals_the_eager_path(
         assert_allclose(compiled, eager, rtol=tolerance, atol=tolerance)
 
 
-@settings(max_examples=10)
+@settings(max_examples=examples(10))
 @given(sizes=st.lists(st.integers(1, 11), min_size=2, max_size=4), rows=st.integers(400, 700))
 def test_the_gauss_newton_matrix_equals_the_eager_path(sizes, rows):
     nets = [regressor(sizes, n_networks=2, jit=jit) for jit in (True, False)]
@@ -123,7 +123,7 @@ def test_the_gauss_newton_matrix_equals_the_eager_path(sizes, rows):
     assert_allclose(*(flat(net.weights) for net in nets), atol=1e-10)
 
 
-@settings(max_examples=60)
+@settings(max_examples=examples(60))
 @given(
     shape=st.one_of(
         st.tuples(widths, widths, widths),
@@ -142,7 +142,7 @@ def test_products_of_any_shape_and_order(shape, flips, dtype):
     assert_array_equal(run(product, a.T if flips[0] else a, b.T if flips[1] else b), a @ b)
 
 
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(
     shape=st.tuples(st.integers(1, 3), widths, widths),
     axis=st.integers(0, 2),

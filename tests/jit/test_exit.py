@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-# Numba hooks llvmlite's lock like this, with functions that stop working as its modules are cleared.
+# Numba hooks llvmlite's lock like this, and its hooks stop working as its modules are cleared.
 SCRIPT = """
 import sys, llvmlite.binding as llvm, bpxp
 

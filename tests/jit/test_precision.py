@@ -9,7 +9,7 @@ from functools import partial
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from helpers import bfloat16, classes, curve, flat
+from helpers import bfloat16, classes, curve, examples, flat
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -66,7 +66,7 @@ def test_rounding_is_to_the_nearest_with_ties_to_even(instruction, compiled):
 sizes = st.one_of(st.integers(1, 5), st.integers(1, 70), st.sampled_from([128, 129, 256]))
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=examples(40), suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     shape=st.one_of(st.tuples(sizes, sizes, sizes), st.just((40, 9001, 70))),
     flips=st.tuples(st.booleans(), st.booleans()),

@@ -1,9 +1,16 @@
 """Small problems, and an independent textbook network to check against."""
 
+import os
+
 import numpy as np
 
 import bpxp
 from bpxp.backend import to_numpy
+
+
+def examples(usual):
+    """How many cases Hypothesis draws. Under an emulator, BPXP_EXAMPLES asks for fewer."""
+    return min(usual, int(os.environ.get("BPXP_EXAMPLES", usual)))
 
 
 def flat(layers):

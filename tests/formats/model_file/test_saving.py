@@ -412,7 +412,8 @@ def test_another_formats_file_is_not_replaced(name, tmp_path):
 
 
 def test_a_path_may_start_at_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("HOME", "USERPROFILE"):  # the second is Windows'
+        monkeypatch.setenv(name, str(tmp_path))
     bpxp.export(through_file(bpxp.Network([1, 1]), "~/net.bpxp"), "~/net.c")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["net.bpxp", "net.c"]
 
