@@ -9,8 +9,7 @@ from pathlib import Path
 
 import nox
 
-PROJECT = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
-TORCH = "torch==2.13.0"
+TORCH = "torch>=2.16"
 # These need more than pip's wheels of the test extra, so each has a session of its own.
 APART = {
     "mpi": ["tests/training/test_mpi.py"],
@@ -19,38 +18,44 @@ APART = {
 }
 # The stand-in redirects functions inside this very build of CuPy.
 HOST_CUPY = [
-    "cupy-cuda13x==14.2.0",
+    "cupy-cuda13x==14.3.0",
     "cuda-bindings==13.0.*",
     "nvidia-cuda-nvrtc==13.0.*",
     "nvidia-cuda-runtime==13.0.*",
 ]
 ON_CUPY = ["-k", "cupy or cuda or gpu"]
 GENERATED_CODE = ["tests/jit/test_cpu.py", "tests/test_network.py", "tests/nn/test_gradients.py"]
-NEWEST_PYTHON = "3.15"
-FOREIGN_PYTHON = "3.14"  # the newest that conda-forge has for both Arm and Windows
-# The newest Python that each system is promised. llvmlite's wheels end sooner on the last two.
+# The suite's own Python is the last for which onnxruntime and chardetng are built.
+PYTHON, NEWEST_PYTHON = Path(".python-version").read_text("utf-8").strip(), "3.15"
+# The newest Python that each system is promised. On Windows for Arm, llvmlite's wheels end sooner.
 WHEELS = {
     "x86_64-pc-windows-msvc": NEWEST_PYTHON,
+    "aarch64-pc-windows-msvc": PYTHON,
     "aarch64-apple-darwin": NEWEST_PYTHON,
-    "aarch64-pc-windows-msvc": "3.14",
-    "x86_64-apple-darwin": "3.13",
+    "x86_64-apple-darwin": NEWEST_PYTHON,
 }
-# These spend their time on many fits to check a statistic, or on code for a GPU. Neither depends
-# on a library's release, so `oldest` and `newest` leave them to the other sessions.
-SLOW = [
+# These spend their time on many fits to check a statistic, or on generated code. Neither depends
+# on Python's release, so `newest` leaves them to the other sessions.
+NOT_AT_NEWEST = [
     "tests/cli/test_decisions.py",
     "tests/cli/test_structure.py",
     "tests/estimators/test_accuracy.py",
     "tests/estimators/test_awkward.py",
     "tests/estimators/test_few_rows.py",
-    "tests/estimators/test_pitfalls.py",
     "tests/evaluation",
-    "tests/jit/cuda",
-    "tests/test_gpu_benchmark.py",
+    "tests/jit",
+    "tests/nn/test_gradients.py",
 ]
-# `oldest` pins none of the app extra, and `windows` and `arm` run generated code at the newest.
-NOT_AT_OLDEST = ["tests/cli", "tests/formats/table", "tests/report", "tests/test_plot.py"]
-NOT_AT_NEWEST = ["tests/cli/test_results.py", "tests/jit", "tests/nn/test_gradients.py"]
+# Emulation is slow, so it gets what depends on the processor or on the system.
+ON_ARM = [
+    *("tests/jit/test_cpu.py", "tests/jit/test_precision.py", "-k"),
+    "products or equals_the_eager or last_place or rounding_is or threads or reductions",
+]
+ON_WINDOWS = [
+    *("tests/jit/test_cpu.py", "tests/jit/test_disk.py", "tests/training/test_threads.py"),
+    *("tests/cli/test_shell.py", "tests/cli/test_results.py", "tests/cli/test_commands.py"),
+    *("tests/formats/model_file/test_saving.py", "tests/formats/table/test_table.py"),
+]
 
 nox.options.sessions = ["tests"]
 nox.options.reuse_venv = "yes"
@@ -112,19 +117,11 @@ def older_cpus(session):
         pytest(session, *GENERATED_CODE, BPXP_CPU=level, BPXP_BACKENDS="numpy-compiled")
 
 
-@nox.session
-def oldest(session):
-    """The oldest supported release of each core dependency."""
-    session.install("-e", ".[test]", *(pin.replace(">=", "==") for pin in PROJECT["dependencies"]))
-    pytest(session, *all_but(*SLOW, *NOT_AT_OLDEST), BPXP_BACKENDS="numpy-compiled")
-
-
-@nox.session(python=NEWEST_PYTHON, venv_backend="micromamba", reuse_venv=False)
+@nox.session(python=NEWEST_PYTHON, reuse_venv=False)
 def newest(session):
-    """The newest Python, from conda-forge, with the newest release of everything."""
-    session.install("--no-compile", "-e", ".[test]")
-    session.env["PYTHONDONTWRITEBYTECODE"] = ""  # only what is imported is compiled, and once
-    pytest(session, *all_but(*SLOW, *NOT_AT_NEWEST), BPXP_BACKENDS="numpy-compiled")
+    """The newest Python, with the newest release of everything."""
+    session.install("-e", ".[test]")
+    pytest(session, *all_but(*NOT_AT_NEWEST), BPXP_BACKENDS="numpy-compiled")
 
 
 def foreign_python(session, conda_platform, triple, packages):
@@ -132,12 +129,12 @@ def foreign_python(session, conda_platform, triple, packages):
     folder = session.cache_dir.resolve() / session.name
     if not folder.exists():
         create = f"micromamba create -y -q -c conda-forge --platform {conda_platform} -p"
-        session.run_install(*create.split(), folder, f"python={FOREIGN_PYTHON}", external=True)
+        session.run_install(*create.split(), folder, f"python={PYTHON}", external=True)
     session.install("uv")  # unlike pip, it reads markers as the other system would
     session.run_install(
         *"uv pip install -q -r pyproject.toml --extra test --only-binary :all:".split(),
         f"--python-platform={triple}",
-        f"--python-version={FOREIGN_PYTHON}",
+        f"--python-version={PYTHON}",
         f"--target={folder / packages}",
     )
     session.env.update(
@@ -152,7 +149,7 @@ def foreign_python(session, conda_platform, triple, packages):
 @nox.session
 def arm(session):
     """64-bit Arm Linux, under qemu-user on x86-64. See .ci/run for what must be installed."""
-    packages = f"lib/python{FOREIGN_PYTHON}/site-packages"
+    packages = f"lib/python{PYTHON}/site-packages"
     folder = foreign_python(session, "linux-aarch64", "aarch64-manylinux_2_28", packages)
     # Like Apple's cores since the M2: bfloat16 and no SVE. Signed pointers are slow to emulate.
     qemu = "qemu-aarch64 -cpu max,sve=off,sme=off,pauth=off -L /usr/aarch64-linux-gnu"
@@ -216,7 +213,7 @@ def docs(session):
     pytest(session, *APART["docs"])
 
 
-@nox.session(python=["3.11", "3.13"])
+@nox.session(python=[PYTHON, NEWEST_PYTHON])
 @nox.parametrize("source", ["wheel", "git"], ids=["wheel", "git"])
 def installed(session, source):
     """`bpxp demo` away from the checkout, installed from a wheel or from the last commit."""
@@ -262,6 +259,6 @@ def types(session):
 def benchmarks(session):
     """Every CPU benchmark, or one: nox -s benchmarks -- training standard."""
     session.install("-e", ".[test,mpi]", "mpich", "jax", TORCH, "torch-levenberg-marquardt")
-    every = ["training", "second_order", "interfaces", "scale", "read_table"]
+    every = ["training", "precision", "second_order", "interfaces", "scale", "read_table"]
     for name, *args in [session.posargs] if session.posargs else [[name] for name in every]:
         session.run("python", f"benchmarks/{name}.py", *args)

@@ -64,3 +64,18 @@ bpxp.Network([1, 1]).train(([0, 1], [0, 1]))
 print(*{"sklearn", "pandas", "matplotlib", "cupy", "scipy", "torch"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+
+
+def test_without_llvmlite_everything_runs_on_plain_numpy():
+    script = """
+import sys
+sys.modules["llvmlite"] = None
+import numpy as np, pytest, bpxp
+x = np.random.default_rng(0).random((60_000, 2))
+model = bpxp.MLPRegressor(hidden_layer_sizes=(80, 60)).partial_fit(x[:99], x[:99, 0])
+assert np.allclose(model.describe().predict(x), model.predict(x))
+assert not bpxp.Network([2, 1]).engine.compiled
+with pytest.raises(ValueError, match="install llvmlite"):
+    bpxp.Network([2, 1], jit=True)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -118,8 +118,9 @@ def closed_loop(
     if starts.min() < delays.longest or (driven and starts.max() + steps > len(x)):
         raise ValueError("A run needs rows of x that there are not.")
 
-    backend = resolve(engine.backend if engine else "numpy", "float64")
-    compiled = (engine is None or engine.compiled) and (steps >= _COMPILE_FROM or backend.is_gpu)
+    engine = engine or Engine.choose(resolve(), None)
+    backend = resolve(engine.backend, "float64")
+    compiled = engine.compiled and (steps >= _COMPILE_FROM or backend.is_gpu)
     used = [each.only(each.shares > 0) for each in model.members if each.shares.any()]
     models = tuple(each.model for each in used)
     job = Job(partial(_answer, models), 1, sum(each.width for each in models), _feed_back)

@@ -114,7 +114,7 @@ class Member:
 
         The engine says where, and whether compiling is allowed; by default on NumPy, and yes.
         """
-        model, k, engine = self.model, len(self.weights), engine or Engine(resolve(), True)
+        model, k, engine = self.model, len(self.weights), engine or Engine.choose(resolve(), None)
         results = k * model.sizes[-1] * (max(model.sizes) if function is gradients else 1)
         if engine.backend.xp is np and not (engine.compiled and self._repays(x.shape[0], use)):
             w = self.weights.astype(float, copy=False)

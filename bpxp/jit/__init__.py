@@ -4,6 +4,7 @@ Nothing here knows of layers, losses or optimisers. See `program.py` for what an
 """
 
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
 from bpxp.backend import Backend
@@ -12,6 +13,8 @@ from bpxp.jit.precision import Precision, unsuited
 from bpxp.jit.program import Block, Job, Program, Table
 
 __all__ = ["Block", "Engine", "Job", "Precision", "Program", "Table", "has_compiler"]
+
+_HAS_LLVM = find_spec("llvmlite") is not None  # Intel Macs have no wheel of it
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Engine:
                 f"jit must be True, False or None, not {jit!r}. For TF32, pass precision='tf32'."
             )
         if jit and not has_compiler(backend):
-            raise ValueError(f"There is no compiler for {backend.name}; leave jit unset.")
+            remedy = "install llvmlite, or " if backend.module == "numpy" else ""
+            raise ValueError(f"There is no compiler for {backend.name}; {remedy}leave jit unset.")
         compiled = has_compiler(backend) if jit is None else bool(jit)
         if reason := unsuited(precision, backend, compiled):
             raise ValueError(reason)
@@ -63,4 +67,4 @@ class Engine:
 
 
 def has_compiler(backend: Backend) -> bool:
-    return backend.module in ("numpy", "cupy")
+    return backend.is_gpu or (backend.module == "numpy" and _HAS_LLVM)

@@ -121,3 +121,9 @@ def test_linux_counts_each_performance_core_once(tmp_path, monkeypatch, files, c
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(processor, "_DEVICES", tmp_path)
     assert processor._of_linux() == (cores, 1280 << 10)
+
+
+@pytest.mark.skipif(sys.platform not in ("darwin", "win32"), reason="Linux has a test of its own")
+def test_this_system_tells_its_cores():
+    cores, _ = processor._of_macos() if sys.platform == "darwin" else processor._of_windows()
+    assert 1 <= cores <= os.cpu_count()
