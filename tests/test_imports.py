@@ -73,7 +73,7 @@ sys.modules["llvmlite"] = None
 import numpy as np, pytest, bpxp
 x = np.random.default_rng(0).random((60_000, 2))
 model = bpxp.MLPRegressor(hidden_layer_sizes=(80, 60)).partial_fit(x[:99], x[:99, 0])
-assert np.allclose(model.describe().predict(x), model.predict(x))
+assert np.allclose(model.describe().predict(x).ravel(), model.predict(x))
 assert not bpxp.Network([2, 1]).engine.compiled
 with pytest.raises(ValueError, match="install llvmlite"):
     bpxp.Network([2, 1], jit=True)
