@@ -16,7 +16,7 @@ APART = {
     "consumers": ["tests/formats/export/test_consumers.py"],
     "docs": ["tests/test_docs.py"],
 }
-# The stand-in redirects functions inside this very build of CuPy.
+# The stand-in reaches inside CuPy, and serves the functions that this very release calls.
 HOST_CUPY = [
     "cupy-cuda13x==14.3.0",
     "cuda-bindings==13.0.*",

@@ -124,16 +124,3 @@ def _imported_symbols():
     packages = cupy_folder().parent
     modules = [*packages.glob("cupy_backends/cuda/libs/*.so"), *packages.glob("cupyx/*.so")]
     return [symbol.partition("@") for symbol in run("nm", "-D", "-u", *modules).split()]
-
-
-def runtime_symbols(path):
-    """The offsets, in CuPy's runtime module, of its entry point and of CUDA's functions."""
-
-    def list_them(folder):
-        rows = map(str.split, run("nm", "--defined-only", path).splitlines())
-        lines = [f"{row[2]} {row[0]}" for row in rows if row[2].startswith(("cuda", "PyInit"))]
-        (folder / "symbols").write_text("\n".join(lines))
-
-    folder = cached("runtime", [path, os.stat(path).st_mtime_ns], list_them)
-    rows = map(str.split, (folder / "symbols").read_text().splitlines())
-    return {name: int(offset, 16) for name, offset in rows}

@@ -1,7 +1,6 @@
 """Put the stand-in beneath CuPy when CuPy is imported, and not before."""
 
 import ctypes
-import mmap
 import os
 import sys
 from importlib import import_module
@@ -12,7 +11,7 @@ from host_cupy import build, kernels
 
 STARTUP = Path(__file__).resolve().parent / "startup"
 
-_LOAD_R11, _JUMP_TO_R11 = b"\x49\xbb", b"\x41\xff\xe3"  # x86-64; an address goes between them
+_SPELLINGS = {"cyruntime": ["host_{}"], "cydriver": ["{}", "{}_v2"]}  # of their names in native/
 _ROUTINES = {"blas": ("gemm", "syrk", "trsm"), "lapack": ("potrf", "potrs")}
 
 
@@ -41,53 +40,38 @@ class _Loader(SourceFileLoader):
         os.environ["CUPY_ACCELERATORS"] = ""  # CUB comes compiled for real cards
         driver = build.driver()
         _lend_scipys_routines(driver)
-        _redirect_the_runtime(driver)
+        _redirect_cuda(driver)
         super().exec_module(cupy)
         cupy.cuda.compiler._compile_module_with_cache = kernels.load_module
         _spoil_pooled_memory(cupy, driver)
 
 
+def _pointer_in(capsule):
+    """Cython modules export their functions to one another as capsules of pointers."""
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    return pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
 def _lend_scipys_routines(driver):
-    """SciPy exports BLAS and LAPACK for Cython, as capsules of function pointers."""
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
     for library, routines in _ROUTINES.items():
         capsules = import_module(f"scipy.linalg.cython_{library}").__pyx_capi__
         for routine in routines:
-            pair = (capsules[precision + routine] for precision in "sd")
             pointers = (ctypes.c_void_p * 2).in_dll(driver, f"scipy_{routine}")
-            pointers[:] = [pointer_in(capsule, name_of(capsule)) for capsule in pair]
+            pointers[:] = [_pointer_in(capsules[letter + routine]) for letter in "sd"]
 
 
-def _redirect_the_runtime(driver):
-    """CuPy links the CUDA runtime statically, so start each function with a jump to ours."""
-    path = import_module("cupy_backends.cuda.api.runtime").__file__
-    offsets = build.runtime_symbols(path)
-    base = _address(ctypes.CDLL(path).PyInit_runtime) - offsets["PyInit_runtime"]
-    for name, offset in offsets.items():
-        if ours := getattr(driver, f"host_{name}", None):
-            _overwrite(
-                base + offset, _LOAD_R11 + _address(ours).to_bytes(8, "little") + _JUMP_TO_R11
-            )
-
-
-def _address(function):
-    return ctypes.cast(function, ctypes.c_void_p).value
-
-
-def _overwrite(address, code):
-    """Change machine code in this process's private copy of its page."""
-    page = address - address % mmap.PAGESIZE
-    length = address + len(code) - page
-    rights = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
-    libc = ctypes.CDLL(None, use_errno=True)
-    if libc.mprotect(ctypes.c_void_p(page), ctypes.c_size_t(length), rights):
-        raise OSError(ctypes.get_errno(), "CuPy's runtime cannot be redirected")
-    ctypes.memmove(address, code, len(code))
+def _redirect_cuda(driver):
+    """CuPy takes CUDA's functions from cuda.bindings as it loads, so put ours in their capsules."""
+    point = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
+        ("PyCapsule_SetPointer", ctypes.pythonapi)
+    )
+    for module, spellings in _SPELLINGS.items():
+        for name, capsule in import_module(f"cuda.bindings.{module}").__pyx_capi__.items():
+            for spelling in spellings:
+                if ours := getattr(driver, spelling.format(name), None):
+                    point(capsule, ctypes.cast(ours, ctypes.c_void_p))
 
 
 def _spoil_pooled_memory(cupy, driver):

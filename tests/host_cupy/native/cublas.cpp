@@ -111,6 +111,8 @@ static Outcome untyped_gemm(Handle* handle, int flip_a, int flip_b, int m, int n
                          c.as<float>(m, n), count);
   }
   if (a.type != c.type || b.type != c.type) return bad_value("matrices of different types");
+  // CuPy's own batched product gives the type of the data in place of the computation's.
+  if (int(compute) == c.type) compute = c.type == FLOAT64 ? COMPUTE_64F : COMPUTE_32F;
   if (c.type == FLOAT64 && compute == COMPUTE_64F) return multiply(double());
   if (c.type == FLOAT32 && (compute == COMPUTE_32F || compute == COMPUTE_TF32))
     return multiply(float());
