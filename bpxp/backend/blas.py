@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -18,6 +18,11 @@ def leading_dimension(shape: Sequence[int], strides: Sequence[int]) -> int | Non
     (rows, columns), (down, across) = shape, strides
     distance = across if columns > 1 else rows
     return distance if (down == 1 or rows == 1) and distance >= rows else None
+
+
+@lru_cache(256)
+def _reference_to(size: int) -> Any:
+    return ctypes.byref(ctypes.c_int64(size))
 
 
 @cache
@@ -34,7 +39,7 @@ def routine(name: str, dtype: np.dtype) -> Callable[..., int]:
     def by_reference(x: Any) -> Any:
         if isinstance(x, np.ndarray):
             return void(x.ctypes.data)
-        return x if isinstance(x, bytes) else ctypes.byref(ctypes.c_int64(x))
+        return x if isinstance(x, bytes) else _reference_to(x)
 
     def call(*args: Any) -> int:
         info = ctypes.c_int64()

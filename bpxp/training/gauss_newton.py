@@ -69,6 +69,10 @@ class SecondOrder(Objective):
             eager_width = widest + model.sizes[-1] * max(model.sizes[1:]) ** 2
             self.job = Job(partial(_pair_sums, model), size, 3 * eager_width)
 
+    def _choose(self, networks: np.ndarray) -> None:
+        super()._choose(networks)
+        self._penalty_curvature = self.xp.where(self.penalised, self.l2 / self.total, 0.0)
+
     def curvature(self, point: Point) -> Curvature:
         return _ByRows(self, point) if self.by_rows else _ByWeights(self, point)
 
@@ -77,9 +81,7 @@ class SecondOrder(Objective):
 
     def diagonal(self, damping: Array) -> Array:
         """The penalty's curvature, plus the damping."""
-        if not self.l2:
-            return self.xp.broadcast_to(damping, (damping.shape[0], self.model.n_weights))
-        return damping + self.xp.where(self.penalised, self.l2 / self.total, 0.0)
+        return damping + self._penalty_curvature
 
 
 class _ByWeights:
