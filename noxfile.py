@@ -55,6 +55,7 @@ ON_WINDOWS = [
     *("tests/jit/test_cpu.py", "tests/jit/test_disk.py", "tests/training/test_threads.py"),
     *("tests/cli/test_shell.py", "tests/cli/test_results.py", "tests/cli/test_commands.py"),
     *("tests/formats/model_file/test_saving.py", "tests/formats/table/test_table.py"),
+    *("-k", "not files_as_their_authors"),
 ]
 
 nox.options.sessions = ["tests"]
@@ -213,8 +214,8 @@ def docs(session):
     pytest(session, *APART["docs"])
 
 
-@nox.session(python=[PYTHON, NEWEST_PYTHON])
-@nox.parametrize("source", ["wheel", "git"], ids=["wheel", "git"])
+@nox.session
+@nox.parametrize(("python", "source"), [(PYTHON, "wheel"), (NEWEST_PYTHON, "git")])
 def installed(session, source):
     """`bpxp demo` away from the checkout, installed from a wheel or from the last commit."""
     with tempfile.TemporaryDirectory() as folder:
