@@ -57,7 +57,7 @@ def read_bulk(
             pa.csv.ParseOptions(delimiter=sep, newlines_in_values=quoted, ignore_empty_lines=False),
             pa.csv.ConvertOptions(column_types=types, null_values=blanks, decimal_point=mark),
         )
-    except (ValueError, IndexError):  # Arrow's and the decoder's errors too
+    except ValueError, IndexError:  # Arrow's and the decoder's errors too
         return None
     first_cells, kept = table.column(0), np.ones(len(table), bool)
     blank = pc.equal(first_cells, "") if first_cells.type == pa.string() else first_cells.is_null()

@@ -17,18 +17,18 @@ _CODE_PAGES = {
 
 def guess_encoding(sample: bytes) -> str:
     """The web's name for the encoding of these whole lines."""
-    if find_spec("chardetng_py"):
-        import chardetng_py
-
-        return chardetng_py.detect(sample, allow_utf8=True)
-
-    import chardet
-
     with suppress(UnicodeError):
         sample.decode("utf-8")
         return "utf-8"
-    # chardet judges by pairs of bytes, so a table's many digits would outvote its few words.
+    # A table's many digits, and a category in every row, would outvote its few other words.
     cells = dict.fromkeys(re.split(rb'[,;"\t\r\n]', sample))
-    words = b",".join(cell for cell in cells if not cell.isascii())
+    words = b",".join(cell for cell in cells if not cell.isascii()) + b"\n"
+    if find_spec("chardetng_py"):
+        import chardetng_py
+
+        return chardetng_py.detect(words)
+
+    import chardet
+
     found = chardet.detect(words, include_encodings=list(_CODE_PAGES), compat_names=False)
     return _CODE_PAGES.get(codecs.lookup(found["encoding"] or "cp1252").name, "windows-1252")

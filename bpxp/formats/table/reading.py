@@ -83,7 +83,7 @@ def damaged(path: Path, *errors: type[Exception]) -> Iterator[None]:
     errors = (OSError, *errors)
     try:
         yield
-    except (FileNotFoundError, IsADirectoryError, PermissionError):
+    except FileNotFoundError, IsADirectoryError, PermissionError:
         raise
     except errors as error:
         raise ValueError(

@@ -93,6 +93,15 @@ def test_one_word_among_numbers_keeps_its_spelling(read, name, encoding):
 
 
 @pytest.mark.parametrize(
+    ("names", "categories", "encoding"),
+    [("温度,压力,产率", ["甲", "乙"], "gbk"), ("温度,圧力,収率", ["はい", "いいえ"], "cp932")],
+)
+def test_categories_in_every_row_do_not_outvote_the_names(read, names, categories, encoding):
+    text = f"{names}\n" + "".join(f"{i}.5,{categories[i % 2]},{i}\n" for i in range(30))
+    assert list(read(text.encode(encoding))) == names.split(",")
+
+
+@pytest.mark.parametrize(
     ("cells", "expected"),
     [
         ("1|?|NA|n/a|-|#DIV/0!||2.5", [1, *[None] * 6, 2.5]),
