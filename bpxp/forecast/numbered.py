@@ -6,6 +6,7 @@ _YEARS = (1800, 2200)
 # For each style, the power of ten that sets the year apart, and the last part that a year has.
 _STYLES = {"yyyyq": (10, 4), "yyyymm": (100, 12), "yyyyww": (100, 53), "yyyymmdd": (10_000, 1231)}
 _FEWEST_TO_TELL = 4
+_DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 
 
 def style_of(numbers: np.ndarray) -> str:
@@ -29,8 +30,8 @@ def as_dates(numbers: np.ndarray, style: str) -> np.ndarray:
     year, part = np.divmod(numbers.astype(np.int64), _STYLES[style][0])
     january = (year - 1970).astype("M8[Y]").astype("M8[M]")
     if style == "yyyyww":
-        first = np.busday_offset(january.astype("M8[D]") + 3, 0, "backward", weekmask="Mon")
-        return first + 7 * (part - 1)
+        first = np.busday_offset(january.astype("M8[D]") + 3 * _DAY, 0, "backward", weekmask="Mon")
+        return first + 7 * (part - 1) * _DAY
     if style == "yyyymmdd":
-        return (january + part // 100 - 1).astype("M8[D]") + part % 100 - 1
-    return (january + (part - 1) * (3 if style == "yyyyq" else 1)).astype("M8[D]")
+        return (january + (part // 100 - 1) * _MONTH).astype("M8[D]") + (part % 100 - 1) * _DAY
+    return (january + (part - 1) * (3 if style == "yyyyq" else 1) * _MONTH).astype("M8[D]")
