@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bpxp.fitted.inputs import moments, scale_for
+from bpxp.forecast import curves, floors
 from bpxp.forecast import seasons as seasonal
+from bpxp.forecast.curves import Curve
 from bpxp.forecast.power import Power
 from bpxp.forecast.series import Series, held, last_known
 from bpxp.forecast.smoothers import Smoother, grid
@@ -24,6 +26,7 @@ from bpxp.forecast.smoothers import Smoother, grid
 _POWERS = {0.0: -4.0, 1 / 3: 0.0, 2 / 3: 0.0, 1.0: -0.5}
 _POWER_TO_LOOK_AT = 0.5  # for a season
 _ROWS_FOR_THE_POWER = 10  # the evidence counts as so many rows', however many there are
+_AS_GOOD = 1.0  # in log odds, between two powers
 _TEMPER = 0.7  # how far a smoother's likelihood is believed, since none is true
 # In log odds. Chasing each error helps less far ahead than one step ahead, and seasonal series are
 # forecast further. A local slope seldom lasts; but growth in logs that has slowed seldom recovers.
@@ -40,6 +43,9 @@ _MEMORY = 5000  # rows, after which every smoother has forgotten its start
 _KEPT, _KEPT_WHEN_LONG = 24, 4  # smoothers
 _PLAIN = tuple(s for s in grid(1.0) if s.rho == 1 and not s.beta)  # enough to choose the rest by
 _SEASON_EVIDENCE = 4.0  # in log odds, that a season needs if it was found by looking
+# Likewise, that a trend needs to level off. It needs less beside one that would grow exponentially.
+# Quarterly series bend with the business cycle, and need more.
+_CURVE_EVIDENCE, _SEASONAL_CURVE_EVIDENCE, _CURVE_EVIDENCE_IN_LOGS = 6.0, 8.0, 1.5
 _TARGETS_TO_LOOK_AT = 5
 _CELLS_AT_ONCE = 1 << 21
 _LEAST_VARIANCE = 1e-24  # of the errors, as in a constant series
@@ -47,23 +53,27 @@ _LEAST_VARIANCE = 1e-24  # of the errors, as in a constant series
 
 @dataclass(frozen=True)
 class Terms:
-    """A constant, the time, the seasons' waves, and the standardised drivers."""
+    """A constant, the trend, the seasons' waves, and the standardised drivers."""
 
     seasons: tuple[float, ...]
     centre: np.ndarray
     scale: np.ndarray
+    curve: Curve | None = None  # or else the trend is straight
 
     @classmethod
     def of(cls, series: Series, seasons: tuple[float, ...]) -> "Terms":
         mean, deviation = moments(series.x, None)
         return cls(seasons, mean, scale_for(mean, deviation))
 
-    def __call__(self, series: Series, first: int) -> np.ndarray:
-        """For the rows of x from the `first` on, which is time 0."""
+    def __call__(self, series: Series, first: int, since: int | None = None) -> np.ndarray:
+        """For the rows of x from the `first` on. The trend is 0 there, or at the row `since`."""
         x, phase = series.x[first:], series.phase[first:]
         waves = [seasonal.waves(phase, each) for each in seasonal.frequencies(self.seasons)]
         drivers = (x - self.centre) / self.scale
-        return np.column_stack([np.ones(len(x)), np.arange(len(x)), *waves, drivers])
+        rows = np.append(first if since is None else since, first + np.arange(len(x)))
+        trend = self.curve(rows) if self.curve else rows
+        trend = trend[1:] - trend[0]
+        return np.column_stack([np.ones(len(x)), trend, *waves, drivers])
 
     def priors(self) -> tuple[np.ndarray, np.ndarray]:
         """Each term's variance, and the group whose variance it shares."""
@@ -92,8 +102,7 @@ class Baseline:
         """Of z[origins + steps]. The two broadcast."""
         y = series.y[:, target]
         start = max(self.first, int(last_known(y)[max(origins.min() - _MEMORY, 0)]))
-        z, terms = self.scale.forward(y[start:]), self.terms(series, start)
-        terms[:, 1] += start - self.first
+        z, terms = self.scale.forward(y[start:]), self.terms(series, start, self.first)
         origins, total = np.maximum(origins - start, 0), np.zeros(())
         for smoother, c, share in zip(self.smoothers, self.coefficients, self.shares, strict=True):
             pattern = terms @ c
@@ -128,8 +137,16 @@ def fit(series: Series, target: int, seasons: tuple[float, ...]) -> Baseline:
         best = [_regress(y[recent:], each, table, terms, _PLAIN).evidence.max() for each in scales]
         temper = _ROWS_FOR_THE_POWER / len(table)
         scale = scales[np.argmax(temper * np.array(best) + list(_POWERS.values()))]
+        if best[-1] > max(best) - _AS_GOOD and floors.may_cross(y, seasons):
+            scale = scales[-1]  # a power of 1, as any other would bend the forecast away from 0
 
     found = _regress(y[recent:], scale, table, terms, every)
+    margin = _SEASONAL_CURVE_EVIDENCE if seasons else _CURVE_EVIDENCE
+    margin = _CURVE_EVIDENCE_IN_LOGS if scale.power == 0 else margin
+    if levelling := _levelling(series, target, terms, scales, found.evidence.max() + margin):
+        scale, terms = levelling
+        table = terms(series, recent)
+        found = _regress(y[recent:], scale, table, terms, every)
     if len(table) < _ROWS_TO_LOOK_AHEAD:
         priors = [_prior_odds(each, bool(seasons), scale) for each in every]
         odds = _TEMPER * found.evidence + priors
@@ -143,6 +160,26 @@ def fit(series: Series, target: int, seasons: tuple[float, ...]) -> Baseline:
         coefficients = _regress(y[first:], scale, terms(series, first), terms, smoothers)[0]
     shares = np.exp(odds[kept] - odds.max())
     return Baseline(scale, terms, int(first), smoothers, coefficients, shares / shares.sum())
+
+
+def _levelling(
+    series: Series, target: int, straight: Terms, scales: list[Power], to_beat: float
+) -> tuple[Power, Terms] | None:
+    """A scale and terms whose trend levels off, if their evidence is greater than this."""
+    y = series.y[:, target]
+    known = np.flatnonzero(~np.isnan(y))[-_ROWS_TO_FIT:]
+    rows, recent = known, known[-_ROWS_TO_CHOOSE:][0]
+    if len(rows) > _ROWS_TO_CHOOSE:  # at random, so that they do not keep time with a season
+        rows = np.sort(np.random.default_rng(0).choice(rows, _ROWS_TO_CHOOSE, replace=False))
+    others = np.delete(straight(Series(y[rows], series.x[rows], series.phase[rows]), 0), 1, axis=1)
+    best = None
+    for scale in scales:
+        if curve := curves.fit(scale.forward(y[rows]), rows, others, in_logs=scale.power == 0):
+            terms = replace(straight, curve=curve)
+            fits = _regress(y[recent:], scale, terms(series, recent), terms, _PLAIN)
+            if fits.evidence.max() > to_beat:
+                best, to_beat = (scale, terms), fits.evidence.max()
+    return best
 
 
 def _prior_odds(smoother: Smoother, seasonal: bool, scale: Power) -> float:

@@ -5,11 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-DAY = 86_400_000_000  # times are microseconds since 1970, unless they are plain numbers
+from bpxp.forecast import months
+from bpxp.forecast.months import DAY, Schedule
+
 _WEEK, _YEAR = 7 * DAY, 365.25 * DAY
 _JITTER = 0.3  # of a step, that a time may be off the grid by
-_SHORTEST_MONTH = 25 * DAY  # from one working day to another
-_NEAR_THE_END = 3  # days, within which a month's last working day falls
+_SHORTEST_BY_MONTHS = 5 * DAY  # from one working day to another, at three a month
 # Slots of a day or week that never have a row are closed, as at weekends, if there are cycles
 # enough to show it, and too many such slots for chance.
 _FEWEST_CYCLES, _LEAST_CLOSED, _LEAST_FILLED = 2.5, 1 / 8, 0.7
@@ -20,30 +21,31 @@ _NAMES = {_WEEK: "week", DAY: "day", DAY // 24: "hour", 60_000_000: "minute", 1_
 
 @dataclass(frozen=True)
 class Clock:
-    """Row i is at start + step * (cycle * (i // n) + slots[i % n]), for n slots."""
+    """Row i is at start + step * (cycle * (i // n) + slots[i % n]), for n slots.
+
+    Times are microseconds since 1970, unless they are plain numbers.
+    """
 
     unit: Literal["number", "microsecond", "month"]
     start: float
     step: float
     cycle: int = 1
     slots: tuple[int, ...] = (0,)
-    within: int = 0  # microseconds into the month; or, if negative, from its end
+    schedule: Schedule | None = None  # if the unit is the month
 
     def times(self, rows: np.ndarray) -> np.ndarray:
         cycles, slot = np.divmod(rows, len(self.slots))
         ticks = self.step * (self.cycle * cycles + np.array(self.slots)[slot])
         if self.unit == "number":
             return self.start + ticks
-        whole = int(self.start) + np.rint(ticks).astype(np.int64)
-        if self.unit == "microsecond":
-            return whole
-        first, following = _month_starts(whole), _month_starts(whole + 1)
-        if self.within < 0:
-            return following + self.within
-        return np.minimum(first + self.within, following - DAY + self.within % DAY)
+        if self.schedule:
+            ticks = (self.start + ticks) * len(self.schedule.days)
+            return self.schedule.times(np.rint(ticks).astype(np.int64))
+        return int(self.start) + np.rint(ticks).astype(np.int64)
 
     def rows(self, times: np.ndarray) -> np.ndarray:
-        exact = ((_months(times) if self.unit == "month" else times) - self.start) / self.step
+        in_units = self.schedule.ticks(times) / len(self.schedule.days) if self.schedule else times
+        exact = (in_units - self.start) / self.step
         cycles, position = np.divmod(np.rint(exact).astype(np.int64), self.cycle)
         off = (abs(exact - np.rint(exact)) > _JITTER) | ~np.isin(position, self.slots)
         if off.any():
@@ -77,6 +79,8 @@ class Clock:
 
     def __str__(self) -> str:
         size, name = self.step, ""
+        if self.schedule and len(self.schedule.days) > 1:
+            return f"{len(self.schedule.days)} times a month"
         if self.unit == "month":
             size, name = (size / 12, "year") if size % 12 == 0 else (size, "month")
         elif self.unit == "microsecond":
@@ -100,8 +104,13 @@ def find(times: np.ndarray, are_dates: bool) -> Clock:
             "its rows; give each series a column of its own; or, if the clocks went back, use UTC."
         )
     in_weeks = gaps.min() % _WEEK == 0 and not (gaps % gaps.min()).any()
-    may_be_monthly = are_dates and gaps.min() >= _SHORTEST_MONTH and not in_weeks
-    clock = (_monthly(times) if may_be_monthly else None) or _even(clock, times)
+    may_be_monthly = are_dates and gaps.min() >= _SHORTEST_BY_MONTHS and not in_weeks
+    clock = _even(clock, times)
+    if may_be_monthly and (monthly := _monthly(times)):
+        by_months, evenly = _hits(monthly, times), _hits(clock, times)
+        # Dates that are only roughly a month apart stay monthly, unless all are evenly spaced.
+        if by_months >= evenly or (monthly.step >= 1 and evenly < len(times)):
+            clock = monthly
     steps = np.diff(clock.rows(times))
     if not steps.all() or np.mean(steps == 1) < 0.5:
         odd = int(steps.argmin() if not steps.all() else (steps > 1).argmax())
@@ -118,22 +127,20 @@ def find(times: np.ndarray, are_dates: bool) -> Clock:
     return clock
 
 
-def _months(times: np.ndarray) -> np.ndarray:
-    return times.astype("M8[us]").astype("M8[M]").astype(np.int64)
-
-
-def _month_starts(months: np.ndarray) -> np.ndarray:
-    return months.astype("M8[M]").astype("M8[us]").astype(np.int64)
-
-
 def _monthly(times: np.ndarray) -> Clock | None:
-    months = _months(times)
-    since, until = times - _month_starts(months), times - _month_starts(months + 1)
-    if not np.diff(months).all() or np.ptp(since) > _WEEK:
+    if not (schedule := months.find(times)):
         return None
-    at_the_end = until.min() >= -(_NEAR_THE_END + 1) * DAY and np.ptp(until) <= np.ptp(since)
-    within = np.quantile(until if at_the_end else since, 0.5, method="higher")
-    return Clock("month", int(months[0]), _usual(np.diff(months)), within=int(within))
+    ticks, n = np.rint(schedule.ticks(times)), len(schedule.days)
+    if not np.diff(ticks).all():
+        return None
+    step = _usual(np.diff(ticks)) if n == 1 else 1 / n
+    return Clock("month", float(ticks[0] / n), step, schedule=schedule)
+
+
+def _hits(clock: Clock, times: np.ndarray) -> int:
+    """How many of the times it gives exactly."""
+    rows = np.arange(round((times[-1] - times[0]) / _SHORTEST_BY_MONTHS) + 1)
+    return int(np.isin(times, clock.times(rows)).sum())
 
 
 def _usual(gaps: np.ndarray) -> float:

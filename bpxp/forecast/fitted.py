@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bpxp.forecast import rolling
+from bpxp.forecast import floors, rolling
 from bpxp.forecast.layout import Layout
 from bpxp.forecast.methods import Methods, Plan
 from bpxp.forecast.power import Power
 from bpxp.forecast.rolling import Trial
-from bpxp.forecast.series import Series, last_known
+from bpxp.forecast.series import Series, last_known, without
 from bpxp.forecast.shares import Shares
 from bpxp.forecast.spread import Spread
 from bpxp.jit import Engine
@@ -26,7 +26,6 @@ class Fitted:
     history: Series
     methods: Methods
     shares: Shares
-    floors: bool
     trial: Trial
     spreads: tuple[Spread | None, ...]
     widening: np.ndarray  # of each target's intervals, by errors on rows that came later
@@ -42,12 +41,14 @@ class Fitted:
             errors = scale.forward(actual[..., j]) - scale.forward(trial.forecasts[..., j])
             spreads.append(Spread.of(errors, trial.origins, growth))
         tested = trial, tuple(spreads), np.ones(len(spreads))
-        return cls(layout, history, methods, shares, plan.floors, *tested)
+        return cls(layout, history, methods, shares, *tested)
 
     @property
     def left_out(self) -> np.ndarray:
         """A mask of the history's values that are taken to be mistyped."""
-        return np.isnan(self.methods.reading(self.history).y) & ~np.isnan(self.history.y)
+        reading = self.methods.reading
+        given = without(self.history.y, reading.undriven)
+        return np.isnan(reading(self.history).y) & ~np.isnan(given)
 
     def with_history(self, history: Series, engine: Engine) -> "Fitted":
         """A longer one. Its latest rows show whether the intervals still hold."""
@@ -55,7 +56,7 @@ class Fitted:
         forecasts = self.forecast(history, 1, engine, rows - 1)[:, 0]
         actual, widening = self.methods.reading(history).y[rows], np.ones(len(self.spreads))
         for j, spread in enumerate(self.spreads):
-            scale, known = _scale(self.methods, j), ~np.isnan(actual[:, j])
+            scale, known = _scale(self.methods, j), ~np.isnan(actual[:, j] + forecasts[:, j])
             if spread and known.any():
                 errors = scale.forward(actual[known, j]) - scale.forward(forecasts[known, j])
                 by_chance = special.fdtri(known.sum(), spread.freedom[0], 1 - _SELDOM) ** 0.5
@@ -68,12 +69,12 @@ class Fitted:
     ) -> np.ndarray:
         """(origins, steps, targets). By default there is one origin, the last row."""
         origins = np.array([len(series) - 1]) if origins is None else origins
-        each = self.methods.forecasts(series, origins, horizon, engine)
-        return self.shares.blend({n: self._floored(f, series, origins) for n, f in each.items()})
+        return self.shares.blend(self.methods.forecasts(series, origins, horizon, engine))
 
     def interval(self, series: Series, horizon: int, coverage: float, engine: Engine) -> np.ndarray:
         """(2, steps, targets): the lower ends, and the upper."""
-        (forecast,), y = self.forecast(series, horizon, engine), series.y
+        (forecast,) = self.forecast(series, horizon, engine)
+        y = without(series.y, self.methods.reading.undriven)
         ends, last = np.stack([forecast - np.inf, forecast + np.inf]), last_known(y)[-1]
         for j, spread in enumerate(self.spreads):
             if spread:
@@ -91,11 +92,10 @@ class Fitted:
         # A latest value that was left out may yet prove to be a true leap.
         latest = last, np.arange(len(last))
         doubt = np.where(self.left_out[latest], y[latest], forecast)
-        low, high = self._floored(ends, series, np.array([len(y) - 1]))
+        methods, origin = self.methods, np.array([len(y) - 1])
+        history = methods.reading(series).y, origin, methods.seasons, methods.allow_negative
+        low, high = floors.floored(ends[:, None], *history, is_interval=True)[:, 0]
         return np.array([np.min([low, forecast, doubt], 0), np.max([high, forecast, doubt], 0)])
-
-    def _floored(self, values: np.ndarray, series: Series, origins: np.ndarray) -> np.ndarray:
-        return rolling.floored(values, series.y, origins) if self.floors else values
 
 
 def _scale(methods: Methods, target: int) -> Power:

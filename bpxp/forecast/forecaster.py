@@ -27,6 +27,8 @@ _MOST_SEASONS = 4
 _MOST_BLENDED_STEPS = 100_000  # of a forecast that is not a system's
 _SETTLING = 200  # steps at its first inputs, that bring a system to rest
 _MOST_NAMED = 5  # values, in a warning
+# Of the rows. A driver that is blank in more may be noted only when it changes; and so many may go.
+_SELDOM_BLANK, _MOST_UNDRIVEN = 0.1, 0.2
 
 
 @dataclass(eq=False)
@@ -43,9 +45,10 @@ class Forecaster:
         With either, it is one system of networks on just those values. Beside `feedback_delays`
         alone, X acts at 0 and at the same delays.
     hidden_layer_sizes : the units in each hidden layer of its networks.
-    allow_negative : True lets a series that has never been negative be forecast to go below 0.
-    outliers : "auto" leaves out, with a warning, a lone value far beyond all the rest. "keep" takes
-        every value as true. A system keeps all its values, and may always go below 0.
+    allow_negative : whether a series that has never been negative may be forecast to go below 0.
+        With "auto" its history decides: counts stay at 0, and a steady fall goes on.
+    outliers : "auto" leaves out, with a warning, a few values that seem to be mistyped. "keep"
+        takes every value as true. A system keeps all its values, and may always go below 0.
     random_state : fixes the networks' first weights.
     backend, jit : where the networks run, as for `Network`.
 
@@ -61,7 +64,7 @@ class Forecaster:
     feedback_delays: Any = None
     input_delays: Any = None
     hidden_layer_sizes: Any = "auto"
-    allow_negative: bool = False
+    allow_negative: bool | str = "auto"
     outliers: str = "auto"
     random_state: int = 0
     backend: Any = "numpy"
@@ -77,17 +80,18 @@ class Forecaster:
         history = layout.extended(None, y, X)
         _check_history(history, layout)
         plan = self._plan(layout, history)
-        self.fitted_ = Fitted.of(layout, history, plan, self._engine)
+        self.fitted_ = Fitted.of(layout, history.filled(), plan, self._engine)
         _warn_of_wild(self.fitted_, 0)
         return self
 
     def update(self, y: Any, X: Any = None) -> Self:
         """Add later observations to the history. Nothing is fitted again.
 
-        If the latest were forecast far worse than in the back-test, the intervals widen to match.
+        Each needs its drivers. If the latest were forecast far worse than in the back-test, the
+        intervals widen to match.
         """
         before = self._fitted
-        history = before.layout.extended(before.history, y, X)
+        history = before.layout.extended(before.history, y, X).filled()
         self.fitted_ = before.with_history(history, self._engine)
         _warn_of_wild(self.fitted_, len(before.history))
         if self.fitted_.widening.max() > 1 == before.widening.max():
@@ -101,7 +105,8 @@ class Forecaster:
     def predict(self, horizon: int, X: Any = None) -> Any:
         """The next so many steps after the history's last row, in the form that y had.
 
-        X has the drivers at those steps, if it was fitted with any.
+        X has the drivers at those steps, if it was fitted with any. A step of the season that is
+        always blank, such as a closed day, has NaN.
         """
         (forecast,) = self._fitted.forecast(self._ahead(horizon, X), horizon, self._engine)
         return self._shaped(forecast)
@@ -135,7 +140,7 @@ class Forecaster:
         It is NaN where one of those is missing, as at the start.
         """
         system, layout = self._system("predict_one_step"), self._fitted.layout.for_record(y, X)
-        record = layout.extended(None, y, X, fill=False)
+        record = layout.extended(None, y, X)
         answers, times = np.full(record.y.shape, np.nan), system.lags.complete(record.y)
         if times.size:
             answers[times] = system.one_step(record, times, self._engine)
@@ -251,16 +256,24 @@ class Forecaster:
             seasons = ()
         elif seasons is None and layout.timeline:
             seasons = seasonal.usable(layout.timeline.clock.seasons, len(history)) or None
-        if not isinstance(self.allow_negative, bool | np.bool_):
-            raise ValueError(f"allow_negative must be True or False, not {self.allow_negative!r}.")
         keep = checks.named("outliers", self.outliers, {"auto": False, "keep": True})
-        plan = Plan(
-            seasons, delays, learner, not (delays or self.allow_negative), not (delays or keep)
-        )
+        allow_negative = self._allow_negative()
+        if delays:  # a system's values are taken as they come
+            plan = Plan(seasons, delays, learner, True, False, np.empty(0, int))
+        else:
+            plan = Plan(seasons, delays, learner, allow_negative, not keep, _undriven(history))
         if layers is not None and not any("networks" in name for name in plan.names(history)):
             said = "hidden_layer_sizes has no effect, as this history is too short for networks."
             warnings.warn(said, stacklevel=3)
         return plan
+
+    def _allow_negative(self) -> bool | None:
+        given = self.allow_negative
+        if isinstance(given, bool | np.bool_):
+            return bool(given)
+        if not (isinstance(given, str) and given == "auto"):
+            raise ValueError(f"allow_negative must be 'auto', True or False, not {given!r}.")
+        return None
 
     def _seasons(self, rows: int) -> tuple[float, ...] | None:
         if isinstance(self.season, str) and self.season == "auto":
@@ -293,6 +306,16 @@ class Forecaster:
         return Delays(inputs, feedback)
 
 
+def _undriven(history: Series) -> np.ndarray:
+    """The rows in which a driver is blank, of those drivers that seldom are."""
+    known, blank = ~np.isnan(history.y), np.isnan(history.x)
+    given = known.any(axis=1)
+    seldom = blank[given].mean(axis=0) <= _SELDOM_BLANK
+    rows = np.flatnonzero(given & blank[:, seldom].any(axis=1))
+    leaves_enough = (known[rows].sum(axis=0) <= _MOST_UNDRIVEN * known.sum(axis=0)).all()
+    return rows if leaves_enough else rows[:0]
+
+
 def _check_history(history: Series, layout: Layout) -> None:
     known = (~np.isnan(history.y)).sum(axis=0)
     if known.min() < FEWEST_VALUES:
@@ -313,7 +336,7 @@ def _warn_of_wild(fitted: Fitted, since: int) -> None:
     cells = [(row, j) for row, j in np.argwhere(fitted.left_out) if row >= since][:_MOST_NAMED]
     if named := ", ".join(f"{y[row, j]:g} at {layout.spelt(row)}" for row, j in cells):
         warnings.warn(
-            f"Left out as mistyped, since far beyond all the rest: {named}. Correct that; or, if "
+            f"Left out as mistyped, since far from the rest: {named}. Correct that; or, if "
             "it is true, pass outliers='keep'.",
             stacklevel=3,
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from bpxp.data.arrays import is_sparse
 from bpxp.fitted import Schema, cells, frames
-from bpxp.forecast.series import Series, held
+from bpxp.forecast.series import Series
 from bpxp.forecast.timeline import Stamps, Timeline, split
 
 FEWEST_VALUES = 4
@@ -110,10 +110,11 @@ class Layout:
             )
         return replace(self, timeline=own)
 
-    def extended(self, series: Series | None, y: Any, X: Any, fill: bool = True) -> Series:
+    def extended(self, series: Series | None, y: Any, X: Any) -> Series:
         """The series with these rows after it. Without times, they follow on directly.
 
-        With `fill`, a driver's blank takes the value before it.
+        A driver's blank is NaN. It is refused beside a new value of y, which would be put down to
+        the wrong cause.
         """
         first = len(series) if series else 0
         given, driving = Given.of("y", y, self.timeline), self._driving(X)
@@ -143,8 +144,17 @@ class Layout:
                 )
             x = _placed(self._read_drivers(driving.table), own, wanted)
         if series:
+            self._require_drivers(y, x, first)
             y, x = np.vstack([series.y, y]), np.vstack([series.x, x])
-        return Series(y, np.nan_to_num(held(x)) if fill else x, self._phase(len(y)))
+        return Series(y, x, self._phase(len(y)))
+
+    def _require_drivers(self, y: np.ndarray, x: np.ndarray, first: int) -> None:
+        if (blanks := np.isnan(x) & ~np.isnan(y).all(axis=1, keepdims=True)).any():
+            row, column = np.argwhere(blanks)[0]
+            raise ValueError(
+                f"X has no value of {self.driver_names[column]!r} for {self.spelt(first + row)}, "
+                "and none is made up. Give it; or make y blank there too, so that the row is a gap."
+            )
 
     def ahead(self, series: Series, horizon: int, X: Any) -> Series:
         """The series with its drivers for so many more steps."""

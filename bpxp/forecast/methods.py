@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bpxp.fitted.feedback import Delays
-from bpxp.forecast import baseline, direct, recursive
+from bpxp.forecast import baseline, closed, direct, floors, recursive
 from bpxp.forecast import seasons as seasonal
 from bpxp.forecast.baseline import Baseline
 from bpxp.forecast.direct import Direct
 from bpxp.forecast.learning import Learner
 from bpxp.forecast.recursive import Lags, Recursive
-from bpxp.forecast.repeating import Repeating, closed
-from bpxp.forecast.series import Series
+from bpxp.forecast.repeating import Repeating
+from bpxp.forecast.series import Series, without
 from bpxp.forecast.wild import wild
 from bpxp.jit import Engine
 
@@ -33,13 +33,15 @@ class Reading:
     """How the methods that were fitted to so many rows read a series, or a longer one."""
 
     rows: int
+    seasons: tuple[float, ...] | None  # as far as they were known before any was looked for
     leaves_out_wild: bool
     ready: np.ndarray  # for each target, whether it had values enough by then
+    undriven: np.ndarray  # rows that are read as gaps, since a driver was blank there
 
     def __call__(self, series: Series) -> Series:
-        y = series.y
+        y = without(series.y, self.undriven)
         if self.leaves_out_wild:
-            y = np.where(wild(y, self.rows), np.nan, y)
+            y = np.where(wild(replace(series, y=y), self.rows, self.seasons), np.nan, y)
         return replace(series, y=np.where(self.ready, y, 0.0))
 
 
@@ -49,6 +51,13 @@ class Methods:
     seasons: tuple[float, ...]
     baselines: tuple[Baseline, ...]  # one a target; none if the delays were given
     others: dict[str, Direct | Recursive | Repeating]
+    allow_negative: bool | None  # None: as the history bears out
+
+    @property
+    def curved(self) -> np.ndarray:
+        """For each target, whether its trend levels off."""
+        each = [own.terms.curve is not None for own in self.baselines]
+        return np.array(each) if each else np.zeros_like(self.reading.ready)
 
     def forecasts(
         self, series: Series, origins: np.ndarray, horizon: int, engine: Engine
@@ -64,10 +73,9 @@ class Methods:
             found[SMOOTHING] = np.stack(each, axis=-1)
         for name, method in self.others.items():
             found[name] = method.forecast(series, origins, horizon, engine)
-        if self.seasons and self.seasons[0] % 1 == 0:
-            shut = closed(series.y, origins, horizon, int(self.seasons[0]))
-            found = {name: np.where(shut, 0, each) for name, each in found.items()}
-        return {name: np.where(self.reading.ready, each, np.nan) for name, each in found.items()}
+        values = closed.applied(np.array(list(found.values())), series.y, origins, self.seasons)
+        values = floors.floored(values, series.y, origins, self.seasons, self.allow_negative)
+        return dict(zip(found, np.where(self.reading.ready, values, np.nan), strict=True))
 
 
 @dataclass(frozen=True)
@@ -77,8 +85,9 @@ class Plan:
     seasons: tuple[float, ...] | None  # None: look for them
     delays: Delays | None
     learner: Learner
-    floors: bool  # whether what has never been negative is to stay so
+    allow_negative: bool | None  # None: as the history bears out
     leaves_out_wild: bool
+    undriven: np.ndarray  # rows that are read as gaps, since a driver was blank there
 
     def names(self, series: Series) -> list[str]:
         """The methods to try. The first is trusted until the back-test shows a better."""
@@ -109,12 +118,21 @@ class Plan:
             )
         return int(times[recursive.FEWEST_ROWS - 1]) + 1
 
+    def believed(self, series: Series) -> np.ndarray:
+        """y, as it is read with hindsight."""
+        return self._reading(series, np.ones(series.y.shape[1], bool))(series).y
+
+    def _reading(self, series: Series, ready: np.ndarray) -> Reading:
+        return Reading(len(series), self.seasons, self.leaves_out_wild, ready, self.undriven)
+
     def fit(self, series: Series, names: list[str]) -> Methods:
         """Nothing but these rows goes into it. A method that cannot be fitted is left out."""
-        ready = (~np.isnan(series.y)).sum(axis=0) >= FEWEST_TO_FIT
-        reading = Reading(len(series), self.leaves_out_wild, ready)
+        known = (~np.isnan(without(series.y, self.undriven))).sum(axis=0)
+        reading = self._reading(series, known >= FEWEST_TO_FIT)
         series = reading(series)
-        seasons = baseline.find_seasons(series) if self.seasons is None else self.seasons
+        seasons = self.seasons
+        if seasons is None:
+            seasons = baseline.find_seasons(series) or closed.season_of_blanks(series.y)
         seasons = seasonal.usable(seasons, len(series))
         baselines: tuple[Baseline, ...] = ()
         if SMOOTHING in names:
@@ -133,4 +151,5 @@ class Plan:
             others[name] = recursive.fit(
                 series, Lags(delays, seasons), self.learner, thorough=False
             )
-        return Methods(reading, seasons, baselines, {n: m for n, m in others.items() if m})
+        fitted = {name: method for name, method in others.items() if method}
+        return Methods(reading, seasons, baselines, fitted, self.allow_negative)

@@ -9,7 +9,6 @@ from bpxp.jit import Engine
 
 _WEIGHTS = ((1.0,), (0.5, 0.3, 0.2), (0.25, 0.25, 0.2, 0.15, 0.15))  # the latest season's first
 _ROWS_TO_CHOOSE = 2000
-_CYCLES_CLOSED, _SELDOM = 6, 0.15  # in a row; and the share of zeros that the other steps may have
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,3 @@ class Repeating:
             total = total + weight * np.nan_to_num(values)
             weights = weights + weight * ~np.isnan(values)
         return np.divide(total, weights, out=held(series.y)[latest], where=weights > 0)
-
-
-def closed(y: np.ndarray, origins: np.ndarray, horizon: int, season: int) -> np.ndarray:
-    """Which of (origins, steps, targets) have lately always been 0, as a shop's Sundays are."""
-    rows = origins[:, None] - np.arange(_CYCLES_CLOSED * season)[::-1]
-    zeros = (y[np.maximum(rows, 0)] == 0) & (rows >= 0)[..., None]
-    zeros = zeros.reshape(len(origins), _CYCLES_CLOSED, season, -1)
-    always = zeros.all(axis=1)
-    by_chance = (zeros.mean(axis=1) * ~always).sum(axis=1) > _SELDOM * (~always).sum(axis=1)
-    always &= ~(by_chance | always.all(axis=1))[:, None]
-    return always[:, np.arange(horizon) % season]

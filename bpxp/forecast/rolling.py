@@ -10,9 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from bpxp.forecast.methods import FEWEST_TO_FIT, REPEATING, Methods, Plan
-from bpxp.forecast.series import Series, held
+from bpxp.forecast.series import Series
 from bpxp.forecast.shares import Shares
-from bpxp.forecast.wild import wild
 from bpxp.jit import Engine
 
 # As shares of the rows. Forecasts from the first stretch only choose, and are not reported.
@@ -46,12 +45,6 @@ def following(y: np.ndarray, origins: np.ndarray, steps: int) -> np.ndarray:
     return padded[origins[:, None] + np.arange(1, steps + 1)]
 
 
-def floored(forecasts: np.ndarray, y: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    """What has never been negative is not forecast to be."""
-    never_negative = np.minimum.accumulate(held(y))[origins, None] >= 0
-    return np.where(never_negative, np.maximum(forecasts, 0), forecasts)
-
-
 def run(series: Series, plan: Plan, engine: Engine) -> tuple[Methods, Shares, Trial]:
     """The methods fitted to all the rows, their shares, and how such forecasts have done."""
     names, (rows, targets) = plan.names(series), series.y.shape
@@ -69,31 +62,37 @@ def run(series: Series, plan: Plan, engine: Engine) -> tuple[Methods, Shares, Tr
     shares, padded = Shares.trusting(names[0], targets), series.padded(steps)
     tried = {name: np.empty((0, steps, targets)) for name in names}
     blends, seasons = [np.empty((0, steps, targets))], [np.empty((0, _RULES))]
+    curved, levelled = np.empty((0, targets), bool), {}
     for cut, next_cut in pairwise(cuts):
         if not (origins := starts[(starts >= cut) & (starts < next_cut)] - 1).size:
             continue
         methods = plan.fit(series.before(cut), list(tried))
         found = methods.forecasts(padded, origins, steps, engine)
-        if plan.floors:
-            found = {name: floored(each, series.y, origins) for name, each in found.items()}
         blends.append(shares.blend(found))
         seasons.append(np.tile(np.resize(methods.seasons or 1.0, _RULES), (len(origins), 1)))
 
+        curved = np.vstack([curved, np.tile(methods.curved, (len(origins), 1))])
         tried = {
             name: np.vstack([earlier, found.get(name, found[names[0]])])
             for name, earlier in tried.items()
         }
         so_far = starts[starts < next_cut] - 1
-        actual = following(_believed(series.y[:next_cut], plan), so_far, steps)
+        actual = following(plan.believed(series.before(next_cut)), so_far, steps)
         errors = {name: actual - each for name, each in tried.items()}
         stretches = np.searchsorted(cuts, so_far + 1, side="right")
-        shares = Shares.of(_levelled(errors, stretches), so_far)
+        levelled = _levelled(errors, stretches)
+        shares = Shares.of(levelled, so_far)
         tried = {name: tried[name] for name in _hopeful(errors, shares)}
 
     shown = starts >= reported_from
     results = (np.vstack(each)[shown] for each in (blends, seasons))
-    trial = Trial(_believed(series.y, plan), starts[shown] - 1, *results)
-    return plan.fit(series, list(shares.names)), shares, trial
+    trial = Trial(plan.believed(series), starts[shown] - 1, *results)
+    methods = plan.fit(series, list(shares.names))
+    if (unlike := methods.curved & ~curved).any():
+        # How far a straight trend overshot is no reason to distrust the curve that replaces it.
+        like = {name: np.where(unlike[:, None], np.nan, levelled[name]) for name in shares.names}
+        shares = Shares.of(like, starts - 1)
+    return methods, shares, trial
 
 
 def _levelled(errors: dict[str, np.ndarray], stretches: np.ndarray) -> dict[str, np.ndarray]:
@@ -105,10 +104,6 @@ def _levelled(errors: dict[str, np.ndarray], stretches: np.ndarray) -> dict[str,
         mean = np.nansum(own, axis=(0, 1)) / np.maximum((~np.isnan(own)).sum(axis=(0, 1)), 1)
         units[stretches == stretch] = np.where(mean > 0, mean, np.finfo(float).eps)
     return {name: each / units for name, each in errors.items()}
-
-
-def _believed(y: np.ndarray, plan: Plan) -> np.ndarray:
-    return np.where(wild(y, len(y)) & plan.leaves_out_wild, np.nan, y)
 
 
 def _cuts(series: Series, plan: Plan) -> list[int]:

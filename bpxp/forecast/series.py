@@ -11,7 +11,7 @@ class Series:
     """Row t is step t. A forecast's *origin* is the last row of y that it may read."""
 
     y: np.ndarray  # (n, targets), with NaN for a gap
-    x: np.ndarray  # the drivers as numbers, with no gaps. It may go on past y
+    x: np.ndarray  # the drivers as numbers, with no gaps once `filled`. It may go on past y
     phase: np.ndarray  # for each row of x, its time in steps, by the local clock
 
     def __len__(self) -> int:
@@ -19,6 +19,10 @@ class Series:
 
     def before(self, row: int) -> "Series":
         return Series(self.y[:row], self.x[:row], self.phase[:row])
+
+    def filled(self) -> "Series":
+        """With each driver's blank taking the value before it."""
+        return replace(self, x=np.nan_to_num(held(self.x)))
 
     def padded(self, steps: int) -> "Series":
         """With x and phase held for so many more steps, whose forecasts nobody will read."""
@@ -36,6 +40,11 @@ def last_known(values: np.ndarray) -> np.ndarray:
 def held(values: np.ndarray) -> np.ndarray:
     """With each gap filled by the value before it. Interpolating would read the future."""
     return np.take_along_axis(values, last_known(values), axis=0)
+
+
+def without(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """With gaps in those of these rows that it has."""
+    return np.where(np.isin(np.arange(len(values)), rows)[:, None], np.nan, values)
 
 
 def same_phase(origins: np.ndarray, steps: np.ndarray, season: Any) -> np.ndarray:

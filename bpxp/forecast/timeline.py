@@ -10,7 +10,8 @@ import numpy as np
 from bpxp.fitted import Column, cells, frames
 from bpxp.forecast import clock as clocks
 from bpxp.forecast import numbered
-from bpxp.forecast.clock import DAY, Clock
+from bpxp.forecast.clock import Clock
+from bpxp.forecast.months import DAY
 
 
 class Stamps(NamedTuple):

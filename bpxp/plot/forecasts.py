@@ -50,7 +50,7 @@ def forecast(
     ax.plot(times[-horizon:], own(predicted), color="C0", marker=marker, label="forecast")
     for share, shade in zip((0.5, coverage), _SHADES, strict=True):
         low, high = map(own, forecaster.predict_interval(horizon, X, share))
-        if np.isfinite(high).all():
+        if np.isfinite(high).any():
             band = ax.vlines if horizon == 1 else ax.fill_between
             style: dict[str, Any] = {
                 "color": "C0",

@@ -40,19 +40,41 @@ def test_trend_and_season_go_on(season, unit):
     assert_array_equal(f.predict_interval(90)[1][:5], f.predict_interval(5)[1])
 
 
-def test_steady_growth_a_constant_and_a_fall_to_zero():
+def test_steady_growth_and_a_constant():
     t = np.arange(55.0)
     assert_allclose(Forecaster().fit(1.1 ** t[:45]).predict(10), 1.1 ** t[45:], rtol=1e-3)
     assert_allclose(Forecaster().fit(np.full(30, 7)).predict_interval(3), 7)
-    assert_allclose(Forecaster().fit(30 - t[:28]).predict(5), [2, 1, 0, 0, 0], atol=0.01)
-    falling = Forecaster(allow_negative=True).fit(30 - t[:28])
-    assert_allclose(falling.predict(5), [2, 1, 0, -1, -2], atol=0.01)
 
 
-def test_intervals_allow_for_growth_that_is_levelling_off():
-    y = 100 / (1 + np.exp((42 - np.arange(60)) / 5)) * np.random.default_rng(0).normal(1, 0.01, 60)
-    low, high = Forecaster(None).fit(y[:48]).predict_interval(12)
+@pytest.mark.parametrize(
+    "curve",
+    [
+        lambda t: 100 / (1 + np.exp((42 - t) / 5)),
+        lambda t: 100 * np.exp(-np.exp((25 - t) / 10)),
+        lambda t: 50 + 100 / (1 + np.exp((36 - t) / 5)),
+        lambda t: 200 - 100 / (1 + np.exp((36 - t) / 5)),
+        lambda t: 100 / (1 + np.exp((34 - t) / 6)) * (1 + 0.2 * np.sin(t * np.pi / 2)),
+    ],
+    ids=["logistic", "gompertz", "from a base", "falling", "seasonal"],
+)
+def test_growth_that_is_levelling_off_levels_off(curve, tmp_path):
+    clean = curve(np.arange(60))
+    y = clean * np.random.default_rng(0).normal(1, 0.01, 60)
+    bpxp.save(Forecaster(4).fit(y[:48]), tmp_path / "f.bpxp")
+    f = bpxp.load(tmp_path / "f.bpxp")
+    assert_allclose(f.predict(12), clean[48:], rtol=0.05)
+    low, high = f.predict_interval(12)
     assert np.mean((low < y[48:]) & (y[48:] < high)) > 0.8
+    assert_allclose(f.update(y[48:54]).predict(6), clean[54:], rtol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noisy_growth_and_running_totals_level_off(seed):
+    rng, t = np.random.default_rng(seed), np.arange(53)
+    gompertz = 1 + 500 * np.exp(-np.exp((28 - t) / 9))
+    total = rng.poisson(np.diff(2000 / (1 + np.exp((34 - t) / 4)), prepend=0)).cumsum()
+    for y, final in [(gompertz * rng.lognormal(0, 0.03, 53), gompertz[-1]), (total, total[-1])]:
+        assert Forecaster(None).fit(y[:41]).predict(12)[-1] == pytest.approx(final, rel=0.15)
 
 
 def test_networks_take_over_where_they_are_better(with_networks):
@@ -161,6 +183,24 @@ def test_drivers_are_matched_by_date_and_never_made_up():
             f.predict(5, future)
 
 
+def test_a_row_with_a_blank_driver_teaches_nothing():
+    promotion, level = 1.0 * (np.arange(40) % 5 == 4), np.random.default_rng(0).normal(size=40)
+    y = 100 + level.cumsum() + 40 * promotion
+    promotion[[14, 39]] = np.nan
+    f = Forecaster(None).fit(y, promotion)
+    assert_allclose(f.predict(2, [0, 1]), y[38] + np.array([0, 40]), atol=3)
+    assert np.ptp(f.predict_interval(1, [0])) < 8
+
+
+def test_update_makes_up_no_driver():
+    x = np.random.default_rng(0).uniform(1, 2, 43)
+    y = 100 - 20 * x
+    f = Forecaster(None).fit(y[:40], x[:40])
+    with pytest.raises(ValueError, match="no value of 'x0' for row 41, and none is made up"):
+        f.update(y[40:42], [x[40], np.nan])
+    assert_allclose(f.update([y[40], np.nan], [x[40], np.nan]).predict(1, x[42:]), y[42], atol=0.1)
+
+
 def test_a_saved_forecaster_goes_on_alike(with_networks, tmp_path, place):
     f, _, x = with_networks
     bpxp.save(f, tmp_path / "f.bpxp")
@@ -181,6 +221,7 @@ def test_a_saved_forecaster_goes_on_alike(with_networks, tmp_path, place):
         ({}, pd.DataFrame({"a": range(8), "b": list("xy") * 4}), None, "'b'.*not hold numbers"),
         ({}, np.ones(9), np.ones(12), "y has 9 rows and X has 12"),
         ({}, pd.Series(np.ones(9), name="a"), pd.DataFrame({"a": np.ones(9)}), "both y and X"),
+        ({"allow_negative": "no"}, np.ones(9), None, "must be 'auto', True or False"),
         ({"season": "monthly"}, np.ones(9), None, "season must be a number"),
         ({"season": 4, "feedback_delays": 1}, np.ones(30), None, "season has no effect"),
         ({"feedback_delays": [0, 1]}, np.ones(30), None, "feedback_delays must be.*at least 1"),
@@ -237,10 +278,8 @@ def test_a_young_target_leaves_the_others_as_they_were():
     assert both.backtest(1).count.tolist() == [[29, 7]]
 
 
-def test_closed_days_stay_closed_and_a_short_history_is_tested_with_its_season():
+def test_a_short_history_is_tested_with_its_season():
     rng = np.random.default_rng(0)
-    sales = rng.normal(100, 9, 56) * (np.arange(56) % 7 != 2)
-    assert (Forecaster(7).fit(sales).predict(14) == 0).nonzero()[0].tolist() == [2, 9]
     short = 100 + 30 * np.sin(np.arange(20) * np.pi / 6) + rng.normal(0, 3, 20)
     assert Forecaster(12).fit(short).backtest(3).error.max() < 8
 

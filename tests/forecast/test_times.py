@@ -16,6 +16,16 @@ SEASONS = {
     "ME": (12,),
     "QS-FEB": (4,),
     "QE": (4,),
+    "BME": (12,),
+    "BMS": (12,),
+    "WOM-3FRI": (12,),
+    "LWOM-THU": (12,),
+    "SMS": (24,),
+    "SME": (24,),
+    "SMS-16": (24,),
+    "BQE": (4,),
+    "30D": (365.25 / 30,),
+    "2W": (365.25 / 14,),
     "YS": (),
     "YE": (),
     "W-WED": (365.25 / 7,),
@@ -49,6 +59,26 @@ def test_shuffled_dates_with_gaps_go_on_as_pandas_says(frequency, zone, seed):
     assert_array_equal(series.y[kept, 0], kept)
     assert list(layout.times(np.arange(n, n + 30))) == list(dates[n:])
     assert_allclose(layout.timeline.clock.seasons, SEASONS[frequency], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("days", "roll"),
+    [([0], "backward"), ([24], "backward"), ([0, 14], "backward"), ([0, 10, 20], "forward")],
+)
+def test_paydays_keep_to_working_days_in_spite_of_a_holiday(days, roll):
+    firsts = np.arange("2021-01", "2025-01", dtype="M8[M]").astype("M8[D]")
+    dates = np.busday_offset((firsts[:, None] + np.array(days, "m8[D]")).ravel(), 0, roll).astype(
+        "M8[us]"
+    )
+    dates[10] += np.timedelta64(1, "D")
+    layout, series = read(pd.Series(1.0, dates[:-12]))
+    assert len(series) == len(dates) - 12
+    assert_array_equal(layout.times(len(series) + np.arange(12)), dates[-12:])
+
+
+def test_a_few_dates_thirty_days_apart_are_not_months():
+    dates = pd.date_range("2021-03-10", periods=12, freq="30D")
+    assert list(read(pd.Series(1.0, dates[:8]))[0].times(np.arange(8, 12))) == list(dates[8:])
 
 
 def test_every_way_to_give_months_gives_one_forecast():

@@ -4,8 +4,10 @@ from dataclasses import fields
 
 from bpxp.backend import resolve
 from bpxp.forecast import baseline, clock, direct, layout, methods, recursive, rolling
+from bpxp.forecast.curves import Curve
 from bpxp.forecast.fitted import Fitted
 from bpxp.forecast.forecaster import Forecaster
+from bpxp.forecast.months import Schedule
 from bpxp.forecast.power import Power
 from bpxp.forecast.repeating import Repeating
 from bpxp.forecast.series import Series
@@ -24,10 +26,12 @@ _RECORDS: dict[str, type] = {
     "series_layout": layout.Layout,
     "timeline": Timeline,
     "clock": clock.Clock,
+    "monthly_schedule": Schedule,
     "series": Series,
     "forecast_methods": methods.Methods,
     "baseline": baseline.Baseline,
     "baseline_terms": baseline.Terms,
+    "growth_curve": Curve,
     "power": Power,
     "smoother": Smoother,
     "direct_networks": direct.Direct,
