@@ -212,7 +212,11 @@ def forecast(
     feedback_delays: Annotated[str | None, _training("A system's, such as 1,2.")] = None,
     input_delays: Annotated[str | None, _training("Its drivers', such as 0,1,2.")] = None,
     allow_negative: Annotated[
-        bool | None, _training("Let it go below 0 for the first time.", "--allow-negative")
+        bool | None,
+        _training(
+            "Whether it may go below 0 for the first time; its history decides if left out.",
+            "--allow-negative/--no-allow-negative",
+        ),
     ] = None,
     outliers: Annotated[str | None, _training("keep believes values that look mistyped.")] = None,
     seed: Annotated[int | None, _training("Fixes the weights.", min=0, max=2**32 - 1)] = None,
@@ -223,7 +227,7 @@ def forecast(
 
     asked = {"target": target, "time": time, "inputs": inputs, "ignore": ignore, "group": group}
     fitting = {"season": season, "feedback_delays": feedback_delays, "input_delays": input_delays}
-    others = {"allow_negative": allow_negative or None, "outliers": outliers, "seed": seed}
+    others = {"allow_negative": allow_negative, "outliers": outliers, "seed": seed}
     place = {"backend": backend, "jit": jit}
     options = forecasting.Options(asked, reading, fitting | others, place, future, model)
     forecasting.forecast(file, horizon, coverage, options, out, overwrite)

@@ -17,6 +17,7 @@ from bpxp.report import forecasts
 
 RESULTS = (models.FILE_NAME, "report.html", "forecast.csv")
 _NOTES = "bpxp forecast"
+_PARTS = ("forecast", "low", "high")  # forecast.csv has these for each target, after the time
 
 
 class Options(NamedTuple):
@@ -50,6 +51,12 @@ def forecast(
     record = series.ask(frame, future and files.read(future, None, None, None, alike), **used)
     if saved and not forecaster.fitted_.layout.drivers.columns:
         record.x, record.decisions = None, record.decisions[:2]
+    if saved and (timeline := forecaster.fitted_.layout.timeline) and timeline.zone:
+        zone, in_utc = timeline.zone, _in_utc(file, reading, record.time)
+        record.y = times.in_zone(record.y, zone, in_utc)
+        record.x = None if record.x is None else times.in_zone(record.x, zone, in_utc)
+        in_utc = _in_utc(future, alike, record.time) if future else in_utc
+        record.ahead = times.in_zone(record.ahead, zone, in_utc)
     horizon = _horizon(horizon, record)
     say_decisions(record.decisions)
 
@@ -73,7 +80,10 @@ def forecast(
     say_decisions((subject, said, "") for subject, said in _facts(forecaster))
     say("\n".join([*(f"Wrote {out / name}" for name in RESULTS), ""]))
     say(str(forecaster.backtest(horizon)))
-    if table.isna().any(axis=None):
+    blank = table.isna().to_numpy()[:, 1:].reshape(horizon, -1, len(_PARTS))
+    if blank[..., 0].any():
+        say("\nA forecast is blank at a step of the season that is blank in the history.")
+    if (blank[..., 1] & ~blank[..., 0]).any():
         say("\nAn interval is blank where the back-test had too few errors to give one.")
 
 
@@ -106,6 +116,15 @@ def _loaded(
     layout, notes = forecaster.fitted_.layout, summary(path)["metadata"]
     roles = {"target": layout.targets.names, "inputs": layout.drivers.names}
     return forecaster, roles | (notes.get(_NOTES, {}) if isinstance(notes, dict) else {})
+
+
+def _in_utc(file: Path, reading: dict[str, Any], time: list[str]) -> bool:
+    """Whether its dates have offsets, of which reading them as dates leaves no trace."""
+    names = [
+        name for name in files.match(files.read(file, None, None, None, reading), time) if name
+    ]
+    written = files.read(file, None, None, None, reading | {"text": names})
+    return any(times.have_offsets(written[name]) for name in names)
 
 
 def _horizon(asked: int | None, record: series.Record) -> int:
@@ -146,7 +165,7 @@ def _go_on(forecaster: Forecaster, record: series.Record) -> None:
 def _table(forecaster: Forecaster, horizon: int, X: Any, coverage: float) -> pd.DataFrame:
     layout, n = forecaster.fitted_.layout, len(forecaster.fitted_.history)
     low, high = forecaster.predict_interval(horizon, X, coverage)
-    parts = {"forecast": forecaster.predict(horizon, X), "low": low, "high": high}
+    parts = dict(zip(_PARTS, (forecaster.predict(horizon, X), low, high), strict=True))
     values = {
         f"{part}_{name}": np.reshape(np.asarray(each), (horizon, -1))[:, j]
         for j, name in enumerate(layout.targets.names)
@@ -154,7 +173,8 @@ def _table(forecaster: Forecaster, horizon: int, X: Any, coverage: float) -> pd.
     }
     when = {"step": 1 + np.arange(horizon)}
     if timeline := layout.timeline:
-        when = {timeline.column.name or "time": timeline.times(n + np.arange(horizon))}
+        spelt = timeline.index if timeline.zone else timeline.times
+        when = {timeline.column.name or "time": spelt(n + np.arange(horizon))}
     return files.beside(pd.DataFrame(when), pd.DataFrame(values).replace([-np.inf, np.inf], np.nan))
 
 

@@ -23,6 +23,7 @@ class Record:
     x: pd.DataFrame | None
     ahead: pd.DataFrame  # the drivers in the rows after that
     decisions: list[tuple[str, str, str]]
+    time: list[str]  # the file's columns
 
 
 def ask(
@@ -87,9 +88,8 @@ def ask(
     for why in filter(None, dict.fromkeys(reasons.values())):
         names = listed(name for name in reasons if reasons[name] == why)
         decisions.append(("Left out", f"{names} ({why})", "--future" if "future" in why else ""))
-    return Record(
-        named, past[targets], past[drivers] if drivers else None, ahead[drivers], decisions
-    )
+    x = past[drivers] if drivers else None
+    return Record(named, past[targets], x, ahead[drivers], decisions, clock)
 
 
 def _in_order(frame: pd.DataFrame, when: pd.Series | None) -> pd.DataFrame:

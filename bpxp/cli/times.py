@@ -28,6 +28,7 @@ _TIME_NAME = re.compile(
 )
 _SERIALS = (20_000, 70_000)  # a spreadsheet's numbers for the days of 1954 to 2091
 _MONTH_AND_YEAR = r"[A-Za-z]{3,9}[-/ ']\d\d"
+_OFFSET = re.compile(r"(?i):\d\d.*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)\s*$")
 _MONTHS = {name.lower(): i for i, name in enumerate(calendar.month_abbr) if name}
 
 
@@ -39,6 +40,23 @@ def unfolded(frame: pd.DataFrame) -> pd.DataFrame:
     long = frame[months].assign(year=years).melt("year", var_name="month", value_name="value")
     long.attrs = frame.attrs | {"notes": [*frame.attrs["notes"], "Each row is a year's months."]}
     return long
+
+
+def in_zone(table: pd.DataFrame, zone: str, in_utc: bool) -> pd.DataFrame:
+    """With its index of a file's dates in this zone. They were read as UTC, or else as local."""
+    index = table.index
+    if not isinstance(index, pd.DatetimeIndex):
+        return table
+    if in_utc:
+        return table.set_axis(index.tz_localize("UTC").tz_convert(zone))
+    in_summer = ~index.duplicated()  # the first of an hour that comes twice as the clocks go back
+    local = index.tz_localize(zone, ambiguous=in_summer, nonexistent="shift_forward")
+    return table.set_axis(local)
+
+
+def have_offsets(written: pd.Series) -> bool:
+    """Whether these dates, as text, say how they stand to UTC."""
+    return bool(written.dropna().astype(str).str.contains(_OFFSET).any())
 
 
 def find(frame: pd.DataFrame, asked: Sequence[str] | None) -> tuple[pd.Series | None, list[str]]:

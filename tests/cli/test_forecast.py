@@ -101,3 +101,48 @@ def test_one_blank_row_names_the_target_and_unread_times_are_refused(run):
     assert_allclose(written()["forecast_sales"], SALES[-1], atol=0.5)
     table.assign(month=[f"M{i}" for i in range(42)]).to_csv("odd.csv", index=False)
     assert "--time none" in run("forecast odd.csv", status=1).err
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: table.to_csv("new.csv"),
+        lambda table: table.tz_localize(None).to_csv("new.csv"),
+        lambda table: table.tz_convert("UTC").to_csv("new.csv", date_format="%Y-%m-%dT%H:%M:%SZ"),
+        lambda table: table.to_parquet("new.parquet"),
+    ],
+    ids=["offsets", "local", "utc", "parquet"],
+)
+@pytest.mark.parametrize(("start", "step"), [("2024-10-25 13:00", "h"), ("2024-09-20", "D")])
+def test_a_model_with_a_time_zone_takes_a_files_dates(run, write, start, step):
+    when = pd.date_range(start, periods=42, freq=step, tz="Europe/Berlin", name="when")
+    table = pd.DataFrame({"price": PRICE, "sales": 100 + np.arange(42) - 30 * PRICE}, when)
+    bpxp.save(bpxp.Forecaster(None).fit(table["sales"][:34], table[["price"]][:34]), "f.bpxp")
+    write(table.assign(sales=table["sales"][:40])[30:])  # the clocks go back in these rows
+    (file,) = Path().glob("new.*")
+    assert "Added 6 new rows" in run(f"forecast {file} --model f.bpxp --out b").out
+    assert list(written("b")["when"]) == list(when[40:].astype(str))
+    assert_allclose(written("b")["forecast_sales"], table["sales"][40:], atol=0.5)
+
+
+def test_a_day_that_is_always_blank_stays_so(run):
+    days = pd.date_range("2024-01-01", periods=41)
+    pd.DataFrame(
+        {"day": days, "sales": np.where(days.day_of_week == 6, np.nan, SALES[:41])}
+    ).to_csv("t.csv", index=False)
+    said = run("forecast t.csv --horizon 3").out
+    assert ("A forecast is blank" in said, "too few errors" in said) == (True, False)
+    assert written().iloc[:, 1:].isna().sum(axis=1).tolist() == [3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("start", "option", "last"),
+    [(30, "", -3), (30, "--no-allow-negative", 0), (25, "", 0), (25, "--allow-negative", None)],
+)
+def test_the_history_decides_on_zero_unless_overruled(run, start, option, last):
+    pd.DataFrame({"stock": np.maximum(start - np.arange(28), 0)}).to_csv("t.csv", index=False)
+    run(f"forecast t.csv --horizon 6 {option}")
+    if last is None:
+        assert written()["low_stock"].min() < 0
+    else:
+        assert written()["forecast_stock"].iloc[-1] == pytest.approx(last, abs=0.01)
