@@ -128,7 +128,7 @@ class Baseline:
 def fit(series: Series, target: int, seasons: tuple[float, ...]) -> Baseline:
     y, terms = series.y[:, target], Terms.of(series, seasons)
     known = np.flatnonzero(~np.isnan(y))
-    first, recent = known[-_ROWS_TO_FIT:][0], known[-_ROWS_TO_CHOOSE:][0]
+    first, recent = int(known[-_ROWS_TO_FIT:][0]), int(known[-_ROWS_TO_CHOOSE:][0])
     every = grid(seasons[0] if seasons else 1.0)
 
     table = terms(series, recent)
@@ -159,7 +159,7 @@ def fit(series: Series, target: int, seasons: tuple[float, ...]) -> Baseline:
     if first < recent:
         coefficients = _regress(y[first:], scale, terms(series, first), terms, smoothers)[0]
     shares = np.exp(odds[kept] - odds.max())
-    return Baseline(scale, terms, int(first), smoothers, coefficients, shares / shares.sum())
+    return Baseline(scale, terms, first, smoothers, coefficients, shares / shares.sum())
 
 
 def _levelling(
@@ -168,7 +168,7 @@ def _levelling(
     """A scale and terms whose trend levels off, if their evidence is greater than this."""
     y = series.y[:, target]
     known = np.flatnonzero(~np.isnan(y))[-_ROWS_TO_FIT:]
-    rows, recent = known, known[-_ROWS_TO_CHOOSE:][0]
+    rows, recent = known, int(known[-_ROWS_TO_CHOOSE:][0])
     if len(rows) > _ROWS_TO_CHOOSE:  # at random, so that they do not keep time with a season
         rows = np.sort(np.random.default_rng(0).choice(rows, _ROWS_TO_CHOOSE, replace=False))
     others = np.delete(straight(Series(y[rows], series.x[rows], series.phase[rows]), 0), 1, axis=1)
@@ -210,7 +210,9 @@ def find_seasons(series: Series) -> tuple[float, ...]:
         terms, total = replace(plain, seasons=seasons), 0.0
         for first, y in zip(firsts, each, strict=True):
             (scale,) = Power.each(y, [_POWER_TO_LOOK_AT])
-            total += _regress(y, scale, terms(series, first), terms, _PLAIN[::2]).evidence.max()
+            total += _regress(
+                y, scale, terms(series, int(first)), terms, _PLAIN[::2]
+            ).evidence.max()
         return total - _SEASON_EVIDENCE * sum(1 + (season % 1 > 0) for season in seasons)
 
     lengths = sorted({length for y in each for length in seasonal.candidates(y)})

@@ -334,7 +334,7 @@ def _check_history(history: Series, layout: Layout) -> None:
 def _warn_of_wild(fitted: Fitted, since: int) -> None:
     y, layout = fitted.history.y, fitted.layout
     cells = [(row, j) for row, j in np.argwhere(fitted.left_out) if row >= since][:_MOST_NAMED]
-    if named := ", ".join(f"{y[row, j]:g} at {layout.spelt(row)}" for row, j in cells):
+    if named := ", ".join(f"{y[row, j]:g} at {layout.spelt(int(row))}" for row, j in cells):
         warnings.warn(
             f"Left out as mistyped, since far from the rest: {named}. Correct that; or, if "
             "it is true, pass outliers='keep'.",

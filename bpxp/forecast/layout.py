@@ -150,7 +150,7 @@ class Layout:
 
     def _require_drivers(self, y: np.ndarray, x: np.ndarray, first: int) -> None:
         if (blanks := np.isnan(x) & ~np.isnan(y).all(axis=1, keepdims=True)).any():
-            row, column = np.argwhere(blanks)[0]
+            row, column = np.argwhere(blanks)[0].tolist()
             raise ValueError(
                 f"X has no value of {self.driver_names[column]!r} for {self.spelt(first + row)}, "
                 "and none is made up. Give it; or make y blank there too, so that the row is a gap."
@@ -167,7 +167,7 @@ class Layout:
                     "steps ahead, and no others."
                 )
             rows = self._rows(driving.stamps, len(series), driving.count)
-            x = self.complete(_placed(self._read_drivers(driving.table), rows, wanted), wanted[0])
+            x = self.complete(_placed(self._read_drivers(driving.table), rows, wanted), len(series))
         return Series(series.y, np.vstack([series.x, x]), self._phase(len(series) + horizon))
 
     def rows_of(self, y: Any) -> np.ndarray:
@@ -187,7 +187,7 @@ class Layout:
 
     def complete(self, x: np.ndarray, first: int) -> np.ndarray:
         if np.isnan(x).any():
-            row, column = np.argwhere(np.isnan(x))[0]
+            row, column = np.argwhere(np.isnan(x))[0].tolist()
             raise ValueError(
                 f"X has no value of {self.driver_names[column]!r} for {self.spelt(first + row)}. "
                 "A driver's future is never made up: give it, or fit without that driver."

@@ -46,8 +46,8 @@ class Spread:
         shared = (1 - (growth[0] / growth[: known.shape[1]]) ** 2) ** 2  # as it is of squares
         unit, worth = float(size_of(errors[known])), independent(known, origins, shared)
         steps = np.flatnonzero(worth) + 1
-        errors, worth, at = errors[:, steps - 1] / unit, worth[steps - 1], knots(steps[-1])
-        parts = tents(at, steps[-1])[steps - 1]
+        errors, worth, at = errors[:, steps - 1] / unit, worth[steps - 1], knots(int(steps[-1]))
+        parts = tents(at, int(steps[-1]))[steps - 1]
         recency = known[:, steps - 1] * np.geomspace(1, _LATEST_WEIGHT, len(errors))[:, None]
         squares = np.average(np.nan_to_num(errors) ** 2, axis=0, weights=recency)
         squares = np.maximum(squares, np.finfo(float).eps ** 2)
