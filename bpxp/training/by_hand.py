@@ -20,7 +20,7 @@ from bpxp.training.history import Stop
 from bpxp.training.learner import Learner
 from bpxp.training.minibatch import descend
 
-_MOST_ROWS = 2048  # in a block
+_MOST_ROWS, _MOST_GPU_ROWS = 2048, 8192  # in a block
 # Below that, a block's size is a multiple of 16 with at most 3 significant bits.
 _LEAST_STEP_BITS, _SIZE_BITS = 4, 3
 
@@ -84,7 +84,8 @@ class HandStep:
     def _blocks(self, count: int) -> list[tuple[slice, int, int]]:
         """Each block's rows, their number, and its size: one of a few, so that code is reused."""
         step = 1 << max(_LEAST_STEP_BITS, (count - 1).bit_length() - _SIZE_BITS)
-        size = min(_MOST_ROWS, count + -count % step if self.engine.compiled else count)
+        most = _MOST_GPU_ROWS if self.backend.is_gpu else _MOST_ROWS
+        size = min(most, count + -count % step if self.engine.compiled else count)
         spans = ((start, min(start + size, count)) for start in range(0, count, size))
         return [(slice(start, stop), stop - start, size) for start, stop in spans]
 

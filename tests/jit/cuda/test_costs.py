@@ -42,7 +42,7 @@ def test_a_large_eager_batch_is_one_block():
     with dry(), counting() as counts:
         net.forward(np.ones((4096, 1024)))
         net.backward(np.zeros(4096))
-    assert counts["blas"] <= 3 * 2 + 8  # `forward` takes two runs of rows
+    assert counts["blas"] == 3 * 3 - 1  # three products a layer, but two for the first
 
 
 @pytest.mark.parametrize("path", ["resident", "graph"])
