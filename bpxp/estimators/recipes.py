@@ -96,7 +96,7 @@ class Recipe:
         """For epochs of so many rows. Only the "invscaling" schedule looks at the two."""
         least = max(self.tol, _LEAST_GRADIENT)
         if self.is_linear:  # whose loss is so nearly quadratic that it needs little damping
-            return BayesianLM(mu=1e-3, decay=1.0, min_gradient=least)
+            return BayesianLM(mu=1e-3, decay=1.0, every=1, min_gradient=least)
         if self.solver not in STOCHASTIC:
             return _FULL_BATCH[self.solver](min_gradient=least)
         schedule: Any = Cosine(warmup=_WARMUP) if self.learning_rate == "cosine" else "constant"

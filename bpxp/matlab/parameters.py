@@ -3,7 +3,9 @@
 import difflib
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from bpxp.common import checks
@@ -70,9 +72,9 @@ _SETTINGS = {
     "lr_dec": ("shrink", "(0, 1]"),
     "max_perf_inc": ("max_increase", "[1, inf]"),
 }
-_OPTIMIZERS = {
+_OPTIMIZERS: dict[str, Callable[..., FullBatch]] = {
     "trainlm": LevenbergMarquardt,
-    "trainbr": BayesianLM,
+    "trainbr": partial(BayesianLM, decay=None, every=1),
     "trainscg": SCG,
     "trainrp": Rprop,
 }

@@ -110,7 +110,7 @@ def test_bayesian_lm_on_a_linear_model_meets_the_evidence_equations(place, rows)
     x = rng.standard_normal((rows, 3)) @ rng.standard_normal((3, 10))
     y = x[:, 0] + 0.3 * rng.standard_normal(rows)
     net = regressor([10, 1], **place)
-    curves = net.train((x, y), bpxp.BayesianLM(), epochs=40).curves
+    curves = net.train((x, y), bpxp.BayesianLM(), epochs=150).curves
     gamma, decay = curves["effective_parameters"][-1], curves["weight_decay"][-1] * rows
     a, w = np.column_stack([np.ones(rows), x]), flat(net.weights)
     eigenvalues = np.linalg.eigvalsh(a.T @ a)
@@ -136,3 +136,25 @@ def test_cholesky_gives_nan_only_for_the_indefinite(place, n):
     assert_allclose(x[0], expected @ right[0], atol=1e-10)
     assert_allclose(inverse[0], np.diag(expected), atol=1e-10)
     assert np.isnan([x[1], inverse[1]]).all()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (0.05, 0), (1, 3)])
+def test_bayesian_lm_does_not_shrink_a_network_to_a_constant_on_few_rows(scale, offset):
+    x, new = np.linspace(-1, 1, 12)[:, None], np.linspace(-1, 1, 99)[:, None]
+    y = np.exp(-6 * x[:, 0] ** 2) + np.random.default_rng(0).normal(0, 0.03, 12)
+    net = bpxp.Network([1, 10, 1], output="linear", dtype="float64", n_networks=4, jit=False)
+    net.train((x, offset + scale * y), bpxp.BayesianLM(), epochs=100)
+    errors = (net.outputs(new, combine="each") - offset) / scale - np.exp(-6 * new**2)
+    assert np.sqrt(np.mean(errors**2, axis=1)).max() < 0.06  # a constant's is 0.35
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_bayesian_lm_does_not_pass_through_every_noisy_point(dtype):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (15, 8))
+    y = np.sin(2 * x[:, 0]) + x[:, 1] + rng.normal(0, 0.2, 15)
+    net = bpxp.Network([8, 10, 1], dtype=dtype, n_networks=4, jit=False)
+    net.train((x, y), bpxp.BayesianLM(), epochs=150)
+    errors = (net.outputs(x, combine="each")[..., 0] - y).std(axis=1)
+    assert errors.min() > 0.01
+    assert errors.max() < 0.3  # a constant's is near 1
