@@ -41,7 +41,7 @@ from bpxp.training.history import Stop
 from bpxp.training.stopping import Deadline
 
 Stage = Literal["first", "warm", "more"]
-_LEAST_LOGGED = 1e-12  # of the largest target; scaling has rounded away a smaller one
+_LEAST_LOGGED = 1e-12  # of the targets' offset; centring has rounded away a smaller one
 _ROWS_OF_A_STREAM = 10_000  # that partial_fit sizes its network for, since more are to come
 
 
@@ -263,10 +263,11 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
         if not (summary and settings.leave_the_model_open):
             return problem
         y, is_category = self._unscaled(data.t), self.model_.schema.is_category
+        offset = self._unscaled(0 * data.t[:1])
         return replace(
             problem,
             least_squares=type(self._loss()) is Squared,
-            positive=bool((y > _LEAST_LOGGED * y.max(axis=0)).all()),
+            positive=bool((y > _LEAST_LOGGED * abs(offset)).all()),
             rows_a_case=0 if settings.n_splits else rows_a_case(data, is_category, problem.classes),
         )
 

@@ -33,6 +33,9 @@ _MOST_NAMED = 10  # rows, in a warning
 _MOST_ROWS_APART, _MOST_TARGETS_APART = 150, 8
 _SKEWED = 1.0  # the skewness from which a target that is never negative is taken to be bound by 0
 _ROUNDING = 1e-12  # of the targets' scale, that scaling and unscaling may move a 0 by
+# Centring rounds away the digits of a target under this share of the mean, and its log needs them.
+# So such targets are left uncentred, if their mean is within a few deviations of 0 as it is.
+_LEAST_CENTRED, _NEAR_ZERO = 1e-8, 3.0
 _LOSSES = {
     "squared_error": LOSSES["squared"],
     "absolute_error": LOSSES["absolute"],
@@ -190,7 +193,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _blank_model(
         self, schema: Schema, y: np.ndarray, weight: np.ndarray | None, names: list[Any]
     ) -> FittedModel:
-        mean, deviation = moments(self._to_scale_by(_values(y), weight), weight)
+        y = _values(y)
+        mean, deviation = moments(self._to_scale_by(y, weight), weight)
+        least = y.min(axis=0)
+        uncentred = (least > 0) & (least < _LEAST_CENTRED * mean) & (mean < _NEAR_ZERO * deviation)
+        if uncentred.any() and self._is_left_open():
+            mean = np.where(uncentred, 0, mean)
         if len(names) != len(mean) or None in names:
             names = ["y"] if len(mean) == 1 else [f"y{i}" for i in range(len(mean))]
         task = Counts() if isinstance(self._named_loss(), Poisson) else Values()
@@ -220,7 +228,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         least = np.where(abs(y) < _ROUNDING * scaling["scale"], 0, y).min(axis=0)
         skewed = (least >= 0) & (skewness(y) > _SKEWED)
         if skewed.any() and (problem.settings.leave_the_model_open or self.n_networks_ > 1):
-            floor = np.where(skewed, least / 2, NO_FLOOR)
+            # A model of the logs stays positive by itself, and may rightly go far below `least`.
+            in_logs = all(group.choices.get("logged") for group in self.groups_)
+            floor = np.where(skewed, 0 if in_logs else least / 2, NO_FLOOR)
             floored = Floored(np.arange(len(floor)), scaling["offset"], scaling["scale"], floor)
             self.model_ = replace(self.model_, scaling=floored)
 

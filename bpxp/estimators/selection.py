@@ -37,6 +37,8 @@ _ROWS_A_COLUMN = 15  # with fewer, relevance is noise that would leak into the h
 # nothing else predicts it: the centre of a Box-Behnken design is one.
 _UNPREDICTABLE = 4.0
 _LEFT_UNEXPLAINED = 0.5  # of the variance; a handful of rows is then more likely a curve than noise
+# The deviation of logs that span about five decades; and a median error in them, as a share of it.
+_MANY_DECADES, _CLOSE_IN_LOGS = 2.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,24 @@ class Contest:
                     entries += self._surface(recipe, entries)
             else:
                 entries += self._networks(recipe, entries, bool(recipes[0].smoothing))
-        return self._blend(entries)
+        return self._blend([each for each in entries if self._spans_decades(each)][-1:] or entries)
+
+    def _spans_decades(self, entry: Entry) -> bool:
+        """Whether it is a surface that follows the targets' logs closely, over many decades.
+
+        It then stands alone. A blend is judged by squared errors, and so by the few largest
+        targets. The least share of a network would swamp all the small ones.
+        """
+        logs = entry.surface and entry.surface.logs
+        if not (logs and (logs.deviation > _MANY_DECADES).all()):
+            return False
+        held = self._folds.held(entry.recipe.n_networks)
+        ours, actual = (
+            logs.scaling.value(t[held], np) for t in (entry.outputs, self.trainer.data.t)
+        )
+        with np.errstate(all="ignore"):
+            errors = np.median(abs(np.log(ours / actual)), axis=0)
+        return bool((errors < _CLOSE_IN_LOGS * logs.deviation).all())
 
     @property
     def _folds(self) -> Folds:

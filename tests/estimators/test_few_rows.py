@@ -189,3 +189,15 @@ def test_memory_grows_no_faster_than_the_outputs():
     exact = np.linalg.norm(model.describe().influence(x), axis=0)
     assert_allclose(sizes, exact, rtol=0.25)
     assert peaks[1] < 5 * peaks[0]
+
+
+@pytest.mark.parametrize(("rows", "decades"), [(30, 10), (30, 60), (60, 25)])
+def test_targets_over_many_decades_are_all_predicted_in_proportion(rows, decades):
+    rng = np.random.default_rng(4)
+    x = rng.random((rows + 500, 2))
+    y = 10 ** (decades * (x @ [0.6, 0.4] - 0.7)) * rng.lognormal(0, 0.05, len(x))
+    model = MLPRegressor().fit(x[:rows], y[:rows])
+    assert np.quantile(abs(model.predict(x[rows:]) / y[rows:] - 1), 0.95) < 0.2
+    low, high = model.predict_interval(x[rows:]) / y[rows:]
+    assert np.mean((low <= 1) & (high >= 1)) > 0.82
+    assert np.median(high - low) < 0.5
