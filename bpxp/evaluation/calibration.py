@@ -7,12 +7,13 @@ from scipy import sparse
 
 from bpxp.data.arrays import dense, some_rows
 from bpxp.evaluation import rows
+from bpxp.evaluation.designs import with_design
 from bpxp.evaluation.noise import fit_noise
 from bpxp.fitted import FittedModel
 from bpxp.fitted.extent import Extent
 from bpxp.fitted.inputs import moments, root_mean_square
 from bpxp.fitted.intervals import Intervals, Posterior
-from bpxp.fitted.schema import Matrix
+from bpxp.fitted.schema import Matrix, pieces
 from bpxp.jit import Engine
 
 _MOST_SCORES, _FEWEST_SCORED_ROWS = 20_000, 2000  # which settle a quantile to a part in 100
@@ -49,15 +50,22 @@ def calibrated(
     )
     if before and before.posterior:
         expected = before.posterior, before.posterior.variances(dense(x))
-    posterior, sizes = (
-        (expected[0], expected[0].size(expected[1][some], answers[some])) if expected else (None, 1)
-    )
-    noise, scores = fit_noise(x[some], answers[some], errors / sizes, model.schema, groups, weight)
+    posterior, scores = None, errors
+    if expected:
+        posterior, variances = expected
+        scores = posterior.scores(errors, variances[some], answers[some])
+    noise, scores = fit_noise(x[some], answers[some], scores, model.schema, groups, weight)
 
-    extent = before.extent if before and len(before.residuals) else None
-    if extent is None and not sparse.issparse(x):
-        spread = moments(actual[tested], None)[1]
-        extent = _extent(model, x if learnt_from is None else learnt_from, errors, spread, engine)
+    known = x if learnt_from is None else learnt_from
+    spread = moments(actual[tested], None)[1]
+    if before and before.extent and len(before.residuals):
+        extent = before.extent
+    elif sparse.issparse(known):
+        extent = Extent.of_sparse(known, model.schema, _slopes(model, known, engine))
+    else:
+        extent = _extent(model, known, errors, spread, engine)
+    if not sparse.issparse(x):
+        extent = with_design(extent, model.schema, x[some], actual[some], errors)
     return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent, posterior))
 
 
@@ -67,6 +75,15 @@ def evidence(errors: np.ndarray, groups: np.ndarray, weight: np.ndarray | None) 
     own = rows.variance_within(errors / np.where(size > 0, size, 1), groups)
     worth = rows.worth(groups, float(np.clip(1 - own.mean(), 0, 1)))
     return worth if weight is None else worth * weight * (weight.sum() / (weight @ weight))
+
+
+def _slopes(model: FittedModel, x: Matrix, engine: Engine | None) -> np.ndarray:
+    """Each answer's derivative by each column, as an RMS over a few rows."""
+    sample = x[some_rows(x.shape[0], _FEWEST_GRADIENT_ROWS)]
+    total = np.zeros((len(model.outputs), x.shape[1]))
+    for row in pieces(sample, 1):  # whose gradients alone may be large
+        total = np.hypot(total, np.nan_to_num(model.gradients(row, engine)[0]))
+    return total / np.sqrt(sample.shape[0])
 
 
 def _extent(

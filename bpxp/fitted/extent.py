@@ -6,8 +6,8 @@ import numpy as np
 
 from bpxp.data.arrays import some_rows
 from bpxp.fitted.cells import UNKNOWN
-from bpxp.fitted.inputs import moments, size_of
-from bpxp.fitted.schema import Schema
+from bpxp.fitted.inputs import moments, root_mean_square, size_of
+from bpxp.fitted.schema import Matrix, Schema
 
 _GAPS = 4  # the widest in each column
 _ROWS = 20_000  # a sample that shows the gaps and the axes well enough
@@ -33,6 +33,29 @@ class Extent:
     axes: np.ndarray  # (columns, axes): principal axes, which show how columns go together
     reach: np.ndarray  # (2, axes): the least and greatest position on each
     unseen: np.ndarray  # (2, columns): 1 if training had no blank; 1 if no unknown category
+    # For a designed experiment: see `evaluation/designs.py`.
+    hollow: np.ndarray | None = None  # (2,): squared radii between which there was no run
+    sag: np.ndarray | None = None  # (outputs,): the deviation that this adds, half-way between them
+    aliased: np.ndarray | None = None  # (outputs,): that of interactions which the runs confound
+
+    @classmethod
+    def of_sparse(cls, x: Matrix, schema: Schema, slopes: np.ndarray) -> "Extent":
+        """It knows each column's range alone. `slopes` is (outputs, columns), as an RMS."""
+        columns, width = x.shape[1], np.ptp(schema.ranges, axis=1)
+        varies = width > 0
+        # The range of a rare column says little, so none is taken for less than a typical one.
+        spread = np.fmax(width, np.median(width[varies]) if varies.any() else 1) / _SPREADS_A_RANGE
+        influence = slopes * spread
+        if (known := np.flatnonzero(np.nan_to_num(x.data))).size:
+            # A column that was always 0, as a new word's is, may matter as much as a typical entry.
+            some = known[some_rows(len(known), _ROWS)]
+            typical = root_mean_square(slopes.T[x.indices[some]] * x.data[some, None])
+            influence[:, ~varies] = typical[:, None] / _growth(np.ones(1))
+        unseen = np.ones((2, columns))
+        unseen[0, x.indices[np.isnan(x.data)]] = 0
+        centre = np.nan_to_num(x.mean(axis=0))
+        gaps, axes, reach = np.zeros((2, 1, columns)), np.zeros((columns, 0)), np.zeros((2, 0))
+        return cls(influence, 0 * influence, centre, spread, gaps, axes, reach, unseen)
 
     @classmethod
     def of(cls, x: np.ndarray, schema: Schema, influence: np.ndarray) -> "Extent":
@@ -59,7 +82,36 @@ class Extent:
 
     def deviation(self, x: np.ndarray, schema: Schema) -> np.ndarray:
         """The root of what each row's distance adds to each answer's variance, (rows, outputs)."""
-        low, high = schema.ranges.T  # NaN for a category
+        ranges, is_category = schema.ranges, schema.is_category  # a category's range is NaN
+        if self.gaps.any() or self.axes.size:
+            return self._deviation(x, ranges, is_category)
+        # Of a sparse matrix's many columns, only the few that leave their range add anything.
+        j = np.flatnonzero(~((x >= ranges[:, 0]) & (x <= ranges[:, 1])).all(axis=0))
+        return self._only(j)._deviation(x[:, j], ranges[j], is_category[j])
+
+    def untested(self, x: np.ndarray, schema: Schema) -> np.ndarray:
+        """The root of what a design's blind spots add to each variance, (rows, outputs)."""
+        added = np.zeros((len(x), len(self.influence)))
+        if self.hollow is not None:
+            inner, outer = self.hollow
+            along = np.clip((self.squared_radii(x, schema) - inner) / (outer - inner), 0, 1)
+            added += (4 * along * (1 - along))[:, None] * self.sag
+        return added if self.aliased is None else np.hypot(added, self.aliased)
+
+    def squared_radii(self, x: np.ndarray, schema: Schema) -> np.ndarray:
+        """Of each row from the centre, in the numeric columns."""
+        z = ((x - self.centre) / self.spread)[:, ~schema.is_category]
+        return np.nansum(z**2, axis=1)
+
+    def _only(self, j: np.ndarray) -> "Extent":
+        by_column = self.influence, self.drift, self.centre, self.spread, self.gaps
+        influence, drift, centre, spread, gaps = (each[..., j] for each in by_column)
+        return Extent(
+            influence, drift, centre, spread, gaps, self.axes[j], self.reach, self.unseen[:, j]
+        )
+
+    def _deviation(self, x: np.ndarray, ranges: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+        low, high = ranges.T
         outside = _past(x, low, high)
         in_gap = np.zeros(x.shape)
         for start, end in zip(*self.gaps, strict=True):
@@ -67,7 +119,7 @@ class Extent:
         distance = outside / self.spread + np.minimum(in_gap / self.spread, 1)
         distance[(low == high) & (outside > 0)] = 1  # a constant gives no scale to measure by
         doubt = _growth(distance) + np.isnan(x) * self.unseen[0]
-        doubt += _NEW_CATEGORY * (schema.is_category & (x == UNKNOWN)) * self.unseen[1]
+        doubt += _NEW_CATEGORY * (is_category & (x == UNKNOWN)) * self.unseen[1]
 
         z = np.nan_to_num((np.clip(x, low, high) - self.centre) / self.spread)
         off_axes = _growth(_past(z @ self.axes, *self.reach))

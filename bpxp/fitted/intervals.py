@@ -15,7 +15,10 @@ from bpxp.fitted.transforms import Transform
 
 COVERAGE = 0.9  # by default
 _ROUNDING = 1e-9
-_LEAST_GROWTH = 1e-6  # since a blend with other networks may give 0
+# Away from the rows, an answer may be small by mistake: it is taken for no less than the targets'
+# usual size, or than this many times the least of them.
+_ABOVE_THE_LEAST = 100.0
+_LONG_TAIL = 3.0  # a root mean square past so many geometric means is that of a few large targets
 _UNFORESEEN = 1.0  # of a surface's typical variance: few rows can hide noise, or a wrong prior
 
 
@@ -37,13 +40,41 @@ class Posterior:
 
     def size(self, variances: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """The errors' size, in proportion."""
-        return np.sqrt(variances / self.typical + _UNFORESEEN) * self.growth(answers)
+        return self._spread(variances) * self.growth(answers)
+
+    def _spread(self, variances: np.ndarray) -> np.ndarray:
+        return np.sqrt(variances / self.typical + _UNFORESEEN)
 
     def growth(self, answers: np.ndarray) -> np.ndarray:
         """An error in a log is one in proportion to the answer."""
         if self.level is None:
             return np.ones(answers.shape)
-        return np.maximum(answers / self.level, _LEAST_GROWTH)
+        return self._at_least_a_target(answers) / self.level
+
+    def _at_least_a_target(self, answers: np.ndarray) -> np.ndarray:
+        """No row has shown how small the errors are below the least target."""
+        return np.maximum(answers, self.targets.min(axis=0))
+
+    def growth_of_influence(self, answers: np.ndarray) -> np.ndarray:
+        """Likewise for a column's influence, which was measured on all the rows together."""
+        if self.level is None:
+            return np.ones(answers.shape)
+        usual = np.maximum(self.level, root_mean_square(self.targets) / _LONG_TAIL)
+        least = np.minimum(usual, _ABOVE_THE_LEAST * self.targets.min(axis=0))
+        return np.maximum(answers, least) / usual
+
+    def scores(self, errors: np.ndarray, variances: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """The errors over their `size`.
+
+        In logs, the error of a row that no other predicts is first shrunk to a typical row's,
+        since its exponential would outgrow any size.
+        """
+        if self.level is not None:
+            times = np.maximum(self._spread(variances) / self._spread(self.typical), 1)
+            base = self._at_least_a_target(answers)
+            shrunk = times * base * np.expm1(np.log1p(np.maximum(errors, 0) / base) / times)
+            errors = np.minimum(errors, shrunk)
+        return errors / self.size(variances, answers)
 
 
 @dataclass(frozen=True)
@@ -99,12 +130,10 @@ class Intervals:
             size = size * self.posterior.size(self.posterior.variances(x), answers)
         if self.extent:
             with np.errstate(over="ignore"):
-                added = self.extent.deviation(x, schema)
-                added = (
-                    added * np.maximum(self.posterior.growth(answers), 1)
-                    if self.posterior
-                    else added
-                )
+                growth = self.posterior.growth_of_influence(answers) if self.posterior else 1.0
+                # A design's doubt is measured by its largest answers, so it never grows.
+                untested = self.extent.untested(x, schema) * np.minimum(growth, 1)
+                added = np.hypot(self.extent.deviation(x, schema) * growth, untested)
         return size, added
 
 

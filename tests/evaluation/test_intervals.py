@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import bpxp
 from bpxp.evaluation.judge import Judge
@@ -136,3 +137,30 @@ def test_a_few_runs_in_duplicate_give_no_finite_interval():
     x = np.random.default_rng(0).normal(size=(6, 2)).repeat(2, axis=0)
     model = bpxp.MLPRegressor().fit(x, x[:, 0])
     assert np.isinf([width(model, x), model.predict(x, return_std=True)[1]]).all()
+
+
+def test_intervals_of_a_large_sparse_matrix_widen_past_its_ranges_and_for_new_columns(tmp_path):
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=600)
+
+    def sample(n, size=1, first=0):
+        cells = np.arange(n).repeat(5), first + rng.integers(0, 300, 5 * n)
+        x = sparse.csr_array((size * rng.uniform(0.2, 1, 5 * n), cells), shape=(n, 600))
+        return x, 2 * np.tanh(x.toarray() / 2) @ effects + rng.normal(0, 0.2, n)
+
+    model = bpxp.MLPRegressor().fit(*sample(2000))
+    assert model.sparse_
+    assert 0.84 < inside(model, *sample(1000)).mean() < 0.96
+    assert inside(model, *sample(500, size=5)).mean() > 0.85
+    assert inside(model, *sample(500, first=300)).mean() > 0.85
+    bpxp.save(model, tmp_path / "m.bpxp")
+    far = sample(5, size=5)[0]
+    assert_array_equal(width(bpxp.load(tmp_path / "m.bpxp"), far), width(model, far))
+
+
+def test_a_target_that_was_always_positive_may_be_negative_beyond_the_rows():
+    rng = np.random.default_rng(0)
+    x, far = rng.uniform(-2, 2, (100, 1)), np.array([[3.0]])
+    y = 2.5 + 2.2 * np.cos(x[:, 0]) + rng.normal(0, 0.1, 100) - 0.25 * x[:, 0] ** 2
+    assert y.min() > 0
+    assert inside(bpxp.MLPRegressor().fit(x, y), far, 2.5 + 2.2 * np.cos(3) - 2.25).all()
