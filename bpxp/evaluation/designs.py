@@ -37,7 +37,7 @@ def with_design(
     factors, z = _factors(runs)
     if not _is_orthogonal(z):
         return extent
-    extent = _with_hollow(extent, extent.squared_radii(x, schema), actual, errors)
+    extent = _with_hollow(extent, extent.offsets(x, schema), actual, errors)
     if len(runs) > len(factors) * (len(factors) + 1) / 2:  # enough for every interaction
         return extent
     each = zip(extent.influence[:, factors], root_mean_square(errors), strict=True)
@@ -63,22 +63,24 @@ def _is_orthogonal(z: np.ndarray) -> bool:
     return bool(squares.mean() < _ORTHOGONAL / (n - 1))
 
 
-def _with_hollow(
-    extent: Extent, squared_radii: np.ndarray, actual: np.ndarray, errors: np.ndarray
-) -> Extent:
+def _with_hollow(extent: Extent, z: np.ndarray, actual: np.ndarray, errors: np.ndarray) -> Extent:
     """Runs at the centre and on a shell fit a dome and a spike equally well.
 
     The only sign of which it is lies on the shell. So the doubt is the drop from the centre, times
     the root of the share of the variation on the shell that the model fails to predict. (A cone
-    is nearly quadratic on the shell, so the share itself would be too little.)
+    is nearly quadratic on the shell, so the share itself would be too little.) A plane is taken
+    out of that variation first, since a slope lies under a spike as readily as under a dome.
     """
+    squared_radii = np.square(z).sum(axis=1)
     ordered = np.sort(squared_radii)
     widest = np.diff(ordered).argmax()
     inner, outer = hollow = ordered[widest : widest + 2].copy()
     on_shell = squared_radii > inner
     if outer - inner <= _HOLLOW * ordered[-1] or on_shell.sum() < _FEWEST_ON_A_SHELL:
         return extent
-    mean, variation = moments(actual[on_shell], None)
+    mean, shell = actual[on_shell].mean(axis=0), z[on_shell] - z[on_shell].mean(axis=0)
+    centred = actual[on_shell] - mean
+    variation = root_mean_square(centred - shell @ np.linalg.lstsq(shell, centred)[0])
     missed = root_mean_square(errors[on_shell])
     share = np.divide(missed, variation, out=np.ones(len(mean)), where=missed < variation)
     drop = abs(actual[~on_shell].mean(axis=0) - mean)

@@ -94,14 +94,14 @@ class Extent:
         added = np.zeros((len(x), len(self.influence)))
         if self.hollow is not None:
             inner, outer = self.hollow
-            along = np.clip((self.squared_radii(x, schema) - inner) / (outer - inner), 0, 1)
+            squared_radii = np.square(self.offsets(x, schema)).sum(axis=1)
+            along = np.clip((squared_radii - inner) / (outer - inner), 0, 1)
             added += (4 * along * (1 - along))[:, None] * self.sag
         return added if self.aliased is None else np.hypot(added, self.aliased)
 
-    def squared_radii(self, x: np.ndarray, schema: Schema) -> np.ndarray:
-        """Of each row from the centre, in the numeric columns."""
-        z = ((x - self.centre) / self.spread)[:, ~schema.is_category]
-        return np.nansum(z**2, axis=1)
+    def offsets(self, x: np.ndarray, schema: Schema) -> np.ndarray:
+        """Of each row from the centre, in the numeric columns and in units of `spread`."""
+        return np.nan_to_num((x - self.centre) / self.spread)[:, ~schema.is_category]
 
     def _only(self, j: np.ndarray) -> "Extent":
         by_column = self.influence, self.drift, self.centre, self.spread, self.gaps

@@ -24,6 +24,10 @@ def cone(x, rng):
     return np.linalg.norm((x - rng.uniform(-0.4, 0.4, 4)) / rng.uniform(0.6, 1.5, 4), axis=1)
 
 
+def peak_on_a_slope(x, rng):
+    return peak(x, rng) + x @ rng.normal(0, 0.15, 4)
+
+
 def dome(x, rng):
     return x @ rng.normal(size=4) - x**2 @ rng.uniform(0.5, 1.5, 4)
 
@@ -46,7 +50,8 @@ def trial(runs, shape, seed):
 
 
 @pytest.mark.parametrize(
-    ("runs", "shape"), [(COMPOSITE, peak), (COMPOSITE, cone), (SATURATED, interacting)]
+    ("runs", "shape"),
+    [(COMPOSITE, peak), (COMPOSITE, cone), (COMPOSITE, peak_on_a_slope), (SATURATED, interacting)],
 )
 def test_intervals_hold_where_the_runs_cannot_show_the_shape(runs, shape):
     covered, widths = np.transpose([trial(runs, shape, seed)[1:] for seed in range(8)])
@@ -55,7 +60,7 @@ def test_intervals_hold_where_the_runs_cannot_show_the_shape(runs, shape):
 
 
 def test_a_true_quadratic_keeps_narrow_intervals():
-    assert max(trial(COMPOSITE, dome, seed)[2] for seed in range(3)) < 0.5
+    assert max(trial(COMPOSITE, dome, seed)[2] for seed in range(3)) < 0.7
 
 
 def test_a_centre_that_no_other_run_predicts_does_not_blow_up_intervals_in_logs():
