@@ -132,8 +132,9 @@ def foreign_python(session, conda_platform, triple, packages):
         create = f"micromamba create -y -q -c conda-forge --platform {conda_platform} -p"
         session.run_install(*create.split(), folder, f"python={PYTHON}", external=True)
     session.install("uv")  # unlike pip, it reads markers as the other system would
+    install = "uv pip install -q -r pyproject.toml --extra test --only-binary :all:"
     session.run_install(
-        *"uv pip install -q -r pyproject.toml --extra test --only-binary :all:".split(),
+        *install.split(),
         f"--python-platform={triple}",
         f"--python-version={PYTHON}",
         f"--target={folder / packages}",

@@ -118,7 +118,7 @@ class Network:
             with self.backend.active():
                 self.learner = self.learner.moved(self.backend)
 
-    def __copy__(self) -> "Network":
+    def __copy__(self) -> Network:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin
@@ -175,7 +175,7 @@ class Network:
         with backend.active():
             for array in arrays:
                 check_values("weights", array, backend.dtype_name)
-            full = map(backend.xp.broadcast_to, map(backend.asarray, arrays), shapes)
+            full = map(backend.xp.broadcast_to, map(backend.asarray, arrays), shapes, strict=True)
             self.learner.assign(self.model.join(list(full), backend.xp))
 
     @property
@@ -183,12 +183,12 @@ class Network:
         """All the weights, (networks, n_weights): layer by layer, unit by unit, bias first."""
         return self.learner.w
 
-    def subset(self, networks: Sequence[int]) -> "Network":
+    def subset(self, networks: Sequence[int]) -> Network:
         """The networks of these numbers, with their weights and seeds but no optimiser's state."""
         return Network.joined([self], networks)
 
     @staticmethod
-    def joined(parts: Sequence["Network"], networks: Sequence[int] | None = None) -> "Network":
+    def joined(parts: Sequence[Network], networks: Sequence[int] | None = None) -> Network:
         """Like networks as one, or the given numbers among them. As for `subset`."""
         backend, keys = parts[0].backend, np.concatenate([part.keys for part in parts])
         rows = np.arange(len(keys))[slice(None) if networks is None else list(networks)]
@@ -199,7 +199,7 @@ class Network:
         whole.keys, whole.n_networks = keys[rows], len(rows)
         return whole
 
-    def _with(self, learner: Learner) -> "Network":
+    def _with(self, learner: Learner) -> Network:
         twin = copy(self)
         twin.learner = learner
         return twin
@@ -216,7 +216,7 @@ class Network:
         device: Any = None,
         jit: bool | None = None,
         precision: Precision | Literal["same"] = "same",
-    ) -> "Network":
+    ) -> Network:
         """A copy on another backend or in another dtype, ready to train on.
 
         By default the `precision` of its products goes with it, where that is possible.

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 
 from bpxp.backend import gpu
 
-T = TypeVar("T")
-Array: TypeAlias = Any  # an array of any backend, or a recorded stand-in for one
-Namespace: TypeAlias = Any  # the Array API functions that go with it
+type Array = Any  # an array of any backend, or a recorded stand-in for one
+type Namespace = Any  # the Array API functions that go with it
 
 _MODULES = ("numpy", "cupy", "torch", "array_api_strict")
 
@@ -59,7 +58,7 @@ class Backend:
                 return gpu.upload(values, self.device.id)
         return xp.asarray(values, dtype=getattr(xp, kind), device=self.device)
 
-    def overlapped(self, uploads: Iterator[T]) -> Iterator[T]:
+    def overlapped[T](self, uploads: Iterator[T]) -> Iterator[T]:
         """Items that call `asarray` as they are made, without holding up the work on a GPU."""
         return gpu.overlapped(uploads, self.device.id) if self.is_gpu else uploads
 

@@ -119,7 +119,7 @@ def _factors(backend: Backend, matrix: Array, diagonal: Array) -> Array:
     for i in range(matrix.shape[0]):
         try:
             factors.append(xp.linalg.cholesky(matrix[i, ...] + identity * diagonal[i, :]))
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             factors.append(identity * xp.nan)
     return xp.stack(factors)
 

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-T = TypeVar("T")
 
 OLDEST_CUPY = 14  # earlier arrays have no .mT
 # CuPy stages an upload in pinned memory, rounded up to a power of two and then kept for good.
@@ -80,7 +78,7 @@ def upload(values: np.ndarray, index: int) -> Any:
         return array
 
 
-def overlapped(uploads: Iterator[T], index: int) -> Iterator[T]:
+def overlapped[T](uploads: Iterator[T], index: int) -> Iterator[T]:
     """The items, each uploaded on a second stream while the card works on the one before."""
     main, side = import_module("cupy").cuda.get_current_stream(), _upload_stream(index)
     in_use = None

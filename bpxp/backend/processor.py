@@ -49,7 +49,7 @@ def processor() -> Processor:
         cores, cache_bytes = {"darwin": _of_macos, "win32": _of_windows}.get(
             sys.platform, _of_linux
         )()
-    except (OSError, ValueError, AttributeError):
+    except OSError, ValueError, AttributeError:
         cores = cache_bytes = 0
     return Processor(cores or os.cpu_count() or 1, cache_bytes or _USUAL_CACHE)
 

@@ -4,9 +4,7 @@ import difflib
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -37,7 +35,7 @@ def numbers(settings: object, **intervals: str) -> None:
         object.__setattr__(settings, field, number(name, getattr(settings, field), interval))
 
 
-def named(kind: str, name: Any, choices: Mapping[str, T]) -> T:
+def named[T](kind: str, name: Any, choices: Mapping[str, T]) -> T:
     """The choice of that name, in any letter case, with - and _ alike."""
     plain = {key.replace("-", "_"): choice for key, choice in choices.items()}
     key = str(name).lower().replace("-", "_")

@@ -1,9 +1,8 @@
 """Nested tuples and dataclasses of arrays, taken apart and put together again."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _LEAF = "leaf"
 
 
@@ -45,7 +44,8 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
     return node
 
 
-def map_leaves(function: Callable[..., Any], tree: T, *others: T) -> T:
+def map_leaves[T](function: Callable[..., Any], tree: T, *others: T) -> T:
     """`function` applied to the matching leaves of trees of one structure."""
     leaves, structure = flatten(tree)
-    return unflatten(structure, map(function, leaves, *(flatten(other)[0] for other in others)))
+    matching = (flatten(other)[0] for other in others)
+    return unflatten(structure, map(function, leaves, *matching, strict=True))

@@ -25,12 +25,12 @@ class Chunk(NamedTuple):
     weight: Array | None  # (n, 1) or (n, outputs)
     rows: np.ndarray | None = None  # if only some of the n are meant
 
-    def map(self, function: Callable[[Array], Any]) -> "Chunk":
+    def map(self, function: Callable[[Array], Any]) -> Chunk:
         """The function of each array, as a chunk of all its rows."""
         weight = None if self.weight is None else function(self.weight)
         return Chunk(function(self.x), function(self.y), weight)
 
-    def gathered(self) -> "Chunk":
+    def gathered(self) -> Chunk:
         """The rows that are meant, dense and side by side."""
         return self if self.rows is None else self.map(partial(pick, rows=self.rows))
 

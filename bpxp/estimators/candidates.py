@@ -170,7 +170,7 @@ def _width(problem: Problem) -> int:
 
 def _soft_steps(problem: Problem) -> dict[str, Any]:
     """The fields for inputs with soft steps: more of them for more columns and rows."""
-    steps = (problem.numbers + 4) * np.sqrt(problem.rows) / 4
+    steps = (problem.numbers + 4) * problem.rows**0.5 / 4
     steps = min(steps, _MOST_STEPS, _MOST_STEP_CELLS / problem.rows)
     rate = _RATE if problem.small or problem.large else _GENTLE_RATE
     return {"steps": STEPS_APART * int(steps // STEPS_APART), "learning_rate_init": rate}

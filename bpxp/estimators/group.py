@@ -36,14 +36,14 @@ class Group:
         weights, k = to_numpy(self.network.flat_weights), self.network.n_networks
         return Member(self.inputs, self.network.model, weights, np.full(k, self.share / k))
 
-    def subset(self, which: Sequence[int]) -> "Group":
+    def subset(self, which: Sequence[int]) -> Group:
         return replace(self, network=self.network.subset(which), history=self.history.subset(which))
 
-    def joined(self, other: "Group") -> "Group":
+    def joined(self, other: Group) -> Group:
         network = Network.joined([self.network, other.network])
         return replace(self, network=network, history=History.joined([self.history, other.history]))
 
-    def without_diverged(self) -> "Group":
+    def without_diverged(self) -> Group:
         """Unless they all did."""
         which = [i for i, stop in enumerate(self.history.stops) if stop is not Stop.DIVERGED]
         return self.subset(which) if 0 < len(which) < self.network.n_networks else self

@@ -96,7 +96,7 @@ class Contest:
         )
         return found._replace(groups=groups, posterior=posterior)
 
-    def _screened(self, problem: Problem, recipes: list[Recipe]) -> tuple["Contest", list[Recipe]]:
+    def _screened(self, problem: Problem, recipes: list[Recipe]) -> tuple[Contest, list[Recipe]]:
         """If a few columns stand out among many, networks on those alone compete as well."""
         rows, summary = self._rows_to_learn, self.build.summary
         useful = useful_columns(summary, self.trainer.data.take(rows), labels_of(self.groups[rows]))

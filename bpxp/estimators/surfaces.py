@@ -101,7 +101,7 @@ class Surface:
     rows: np.ndarray | None = None
     tuned: tuple[Tuned, ...] = ()  # for each block
 
-    def tuned_to(self, rows: np.ndarray, steps: int, deadline: Deadline | None) -> "Surface":
+    def tuned_to(self, rows: np.ndarray, steps: int, deadline: Deadline | None) -> Surface:
         best, starts = [], []
         for block, each in zip(self.blocks, self.starts, strict=True):
             t = self.values[np.ix_(rows, block)]
@@ -111,7 +111,7 @@ class Surface:
             starts.append([start for start, is_near in zip(each, near, strict=True) if is_near])
         return replace(self, starts=starts, rows=rows, tuned=tuple(best))
 
-    def refined(self, rows: np.ndarray, steps: int, deadline: Deadline | None) -> "Surface":
+    def refined(self, rows: np.ndarray, steps: int, deadline: Deadline | None) -> Surface:
         """Tuned to more rows, going on from its present priors."""
         starts = [[process] for process in self._on_every_row]
         return replace(

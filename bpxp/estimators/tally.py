@@ -26,7 +26,7 @@ class Tally:
     def is_final(self) -> bool:
         return self.rows >= _ROWS_TO_SCALE_BY and not self.late.any()
 
-    def after(self, values: np.ndarray, weight: np.ndarray | None) -> "Tally":
+    def after(self, values: np.ndarray, weight: np.ndarray | None) -> Tally:
         """With one more batch; itself, if that changes nothing."""
         n, old, spread = self.rows, self.mean, self.spread
         if n >= _ROWS_TO_SCALE_BY:

@@ -28,7 +28,7 @@ class Judge:
     groups: np.ndarray
     loss: Loss
 
-    def only(self, rows: np.ndarray) -> "Judge":
+    def only(self, rows: np.ndarray) -> Judge:
         groups = labels_of(self.groups[rows])
         return replace(self, t=self.t[rows], weight=self.weight[rows], groups=groups)
 

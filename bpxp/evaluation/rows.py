@@ -16,7 +16,7 @@ class Rows(NamedTuple):
     t: np.ndarray  # (rows, outputs): scaled values, or 0 and 1
     weight: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         return Rows(self.x[rows], self.t[rows], None if self.weight is None else self.weight[rows])
 
     @property

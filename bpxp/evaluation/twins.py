@@ -57,7 +57,7 @@ def _recur(data: Rows, equal: np.ndarray, nothing_between: bool) -> bool:
     chances = (rows.pairs(rows.labels_of(column)) / every_pair for column in data.x.T)
     complete = every_pair * np.prod(list(chances)) >= _BY_CHANCE * rows.pairs(equal)
     if nothing_between or often:
-        return complete or shared_error(data, equal) < _MOSTLY_SHARED
+        return bool(complete or shared_error(data, equal) < _MOSTLY_SHARED)
     differ = (data.t != data.t[rows.firsts(equal)][equal]).any()
     return bool(complete and differ and len(sizes) < _FEWEST_TO_TEST)
 
@@ -126,7 +126,7 @@ class Pooled:
     source: np.ndarray  # for each row given: which of these rows holds it
 
     @classmethod
-    def plain(cls, data: Rows) -> "Pooled":
+    def plain(cls, data: Rows) -> Pooled:
         each = np.arange(len(data.t))
         return cls(data, each, each, each)
 

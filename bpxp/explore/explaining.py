@@ -25,7 +25,7 @@ class Slices(NamedTuple):
     typical: np.ndarray
 
     @classmethod
-    def of(cls, model: Any, X: Any, at: Mapping[Any, Any] | None, bounds: Any = None) -> "Slices":
+    def of(cls, model: Any, X: Any, at: Mapping[Any, Any] | None, bounds: Any = None) -> Slices:
         """Typical is `at`; or else the median or the commonest, or the middle with no rows."""
         fitted = describe(model)
         runs = runs_of(fitted, X)

@@ -43,7 +43,7 @@ class Optimum:
     on_bounds: tuple[str, ...]
     far_from_data: bool
     notes: tuple[str, ...]
-    front: tuple["Optimum", ...] = ()
+    front: tuple[Optimum, ...] = ()
 
     def __str__(self) -> str:
         width = max(map(len, [*self.inputs, *self.outputs])) + 2
@@ -143,7 +143,7 @@ def _missed(targets: list[Any], scale: np.ndarray) -> Cost:
         miss = np.zeros(y.shape)
         for j, low, high in targets:
             miss[:, j] = (y[:, j] - np.clip(y[:, j], low, high)) / scale[j]
-        return np.square(miss).sum(axis=1), 2 * miss / scale
+        return np.vecdot(miss, miss), 2 * miss / scale
 
     return cost
 

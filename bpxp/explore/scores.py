@@ -24,7 +24,9 @@ class Table(dict[str, Any]):
             for labels, row in rows
         ]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join(
+            "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+        )
 
 
 def _rows(

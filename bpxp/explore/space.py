@@ -107,7 +107,7 @@ class Space:
         fixed: Mapping[Any, Any] | None = None,
         whole: Iterable[Any] = (),
         constraints: Any = None,
-    ) -> "Space":
+    ) -> Space:
         schema = model.schema if runs is None else model.schema.widened(runs)
         space = cls.within(schema, bounds, fixed, whole, _yes_or_no(model, runs))
         own = [linear(text, schema) for text in listed(constraints)]
@@ -122,7 +122,7 @@ class Space:
     @classmethod
     def within(
         cls, schema: Schema, bounds: Any, fixed: Any, whole: Any, yes_or_no: Any = False
-    ) -> "Space":
+    ) -> Space:
         names, (low, high) = schema.names, schema.ranges.T.copy()
         is_whole = schema.is_category | yes_or_no
         is_whole[[position(name, names, "input") for name in listed(whole)]] = True

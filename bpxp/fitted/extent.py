@@ -39,7 +39,7 @@ class Extent:
     aliased: np.ndarray | None = None  # (outputs,): that of interactions which the runs confound
 
     @classmethod
-    def of_sparse(cls, x: Matrix, schema: Schema, slopes: np.ndarray) -> "Extent":
+    def of_sparse(cls, x: Matrix, schema: Schema, slopes: np.ndarray) -> Extent:
         """It knows each column's range alone. `slopes` is (outputs, columns), as an RMS."""
         columns, width = x.shape[1], np.ptp(schema.ranges, axis=1)
         varies = width > 0
@@ -58,7 +58,7 @@ class Extent:
         return cls(influence, 0 * influence, centre, spread, gaps, axes, reach, unseen)
 
     @classmethod
-    def of(cls, x: np.ndarray, schema: Schema, influence: np.ndarray) -> "Extent":
+    def of(cls, x: np.ndarray, schema: Schema, influence: np.ndarray) -> Extent:
         unknown = schema.is_category & (x == UNKNOWN).any(axis=0)
         unseen = 1.0 - np.array([np.isnan(x).any(axis=0), unknown])
         x = x[some_rows(len(x), _ROWS)]
@@ -103,7 +103,7 @@ class Extent:
         """Of each row from the centre, in the numeric columns and in units of `spread`."""
         return np.nan_to_num((x - self.centre) / self.spread)[:, ~schema.is_category]
 
-    def _only(self, j: np.ndarray) -> "Extent":
+    def _only(self, j: np.ndarray) -> Extent:
         by_column = self.influence, self.drift, self.centre, self.spread, self.gaps
         influence, drift, centre, spread, gaps = (each[..., j] for each in by_column)
         return Extent(

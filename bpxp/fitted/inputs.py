@@ -123,7 +123,7 @@ class Summary:
         self.unused[self.varying] = self.unused[self.indicators.columns] = False
         self.unused[list(self.rare)] = False
 
-    def only(self, columns: np.ndarray) -> "Summary":
+    def only(self, columns: np.ndarray) -> Summary:
         """One that makes inputs from these columns alone."""
         narrow = copy(self)
         vars(narrow).pop("_sorted", None)

@@ -7,12 +7,12 @@ input has its own, which is automatic relevance determination (MacKay 1994).
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 
 # From the derivative of a cost by each entry of the matrix, to that by each parameter.
-Pullback: TypeAlias = Callable[[np.ndarray], np.ndarray]
+type Pullback = Callable[[np.ndarray], np.ndarray]
 _LEAST_EXPONENT = -100.0
 _BUMPS = np.linspace(-2.4, 2.4, 13)  # their centres, in standard deviations
 

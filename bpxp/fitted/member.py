@@ -77,10 +77,10 @@ class Member:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_idle"}
 
-    def only(self, which: Any) -> "Member":
+    def only(self, which: Any) -> Member:
         return replace(self, weights=self.weights[which], shares=self.shares[which])
 
-    def mixed(self, mixtures: np.ndarray) -> "Member":
+    def mixed(self, mixtures: np.ndarray) -> Member:
         """With a further layer, whose outputs are these mixtures of the present ones."""
         layer = np.pad(mixtures, ((0, 0), (1, 0))).ravel()
         weights = np.hstack([self.weights, np.tile(layer, (len(self.weights), 1))])

@@ -55,7 +55,7 @@ class FittedModel:
         task = self.task
         return tuple(np.asarray(task.labels).tolist()) if isinstance(task, Classes) else None
 
-    def only(self, outputs: np.ndarray) -> "FittedModel":
+    def only(self, outputs: np.ndarray) -> FittedModel:
         """A regressor's, with just these answers and no intervals."""
         names = tuple(self.outputs[j] for j in outputs)
         return replace(self, scaling=self.scaling.only(outputs), outputs=names, intervals=None)

@@ -24,7 +24,7 @@ class Inverse(NamedTuple):
     log_determinant: float  # of K, and of 1' K⁻¹ 1 for the intercept
 
     @classmethod
-    def of(cls, covariance: np.ndarray) -> "Inverse":
+    def of(cls, covariance: np.ndarray) -> Inverse:
         """It uses up the matrix."""
         root = inverse_root(covariance)
         log_determinant = -2 * np.log(root.diagonal()).sum()
@@ -56,7 +56,7 @@ class Process:
     weight: np.ndarray
     groups: np.ndarray
 
-    def only(self, rows: np.ndarray) -> "Process":
+    def only(self, rows: np.ndarray) -> Process:
         return replace(self, z=self.z[rows], weight=self.weight[rows], groups=self.groups[rows])
 
     def noisy(self, signal: Sequence[np.ndarray]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from bpxp.fitted.column import Column
 
 # float64, or a CSR array if that would be too large. A blank is NaN, a date is days since 1970,
 # and text is the index of its category, or `cells.UNKNOWN`.
-Matrix: TypeAlias = Any
+type Matrix = Any
 _ROUNDING = 1e-9  # of a range, which writing a number to a file may move it by
 _SINGLE = 1e-6  # of a constant, likewise
 _ULPS = 8  # that arithmetic may leave between values that are in truth the same
@@ -27,12 +27,12 @@ class Schema:
     had_blanks: np.ndarray  # for each column, whether any training row had one
 
     @classmethod
-    def of_numbers(cls, names: list[str], named: bool = False) -> "Schema":
+    def of_numbers(cls, names: list[str], named: bool = False) -> Schema:
         unknown, none = np.full((len(names), 2), np.nan), np.zeros(len(names), bool)
         return cls(tuple(map(Column, names)), unknown, named, none)
 
     @classmethod
-    def survey(cls, table: Any) -> "Schema":
+    def survey(cls, table: Any) -> Schema:
         """What kind each column is, and its categories. The ranges are left to `widened`."""
         given = frames.names(table)
         names = given or [f"x{i}" for i in range(table.shape[1])]
@@ -51,7 +51,7 @@ class Schema:
     def is_category(self) -> np.ndarray:
         return np.array([column.kind == "category" for column in self.columns])
 
-    def widened(self, x: Matrix) -> "Schema":
+    def widened(self, x: Matrix) -> Schema:
         """With ranges that take in these rows too."""
         new, old = ranges(x), self.ranges
         wider = np.column_stack([np.fmin(old[:, 0], new[:, 0]), np.fmax(old[:, 1], new[:, 1])])

@@ -146,7 +146,7 @@ def _by_order(match: re.Match[str] | None, later: timedelta) -> tuple[datetime |
     def on(month: int, day: int) -> datetime | None:
         try:
             return datetime(year, month, day) + later
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
 
     if "a" in found:

@@ -30,7 +30,7 @@ class Backtest:
     seasonal_naive: np.ndarray | None  # and the last season, of the length that does best
 
     @classmethod
-    def of(cls, trial: Trial, horizon: int, targets: list[str], origins: Any) -> "Backtest":
+    def of(cls, trial: Trial, horizon: int, targets: list[str], origins: Any) -> Backtest:
         def to_horizon(values: np.ndarray) -> np.ndarray:
             more = max(horizon - values.shape[1], 0)
             values = np.pad(
@@ -126,6 +126,6 @@ class Backtest:
             table = self.table(j)
             widths = [max(map(len, column)) for column in zip(*table, strict=True)]
             lines.append(f"Mean absolute error of {name}, from {len(self.origins)} origins")
-            lines += ["  ".join(map(str.rjust, line, widths)) for line in table]
+            lines += ["  ".join(map(str.rjust, line, widths, strict=True)) for line in table]
             lines += [self.verdict(j), ""]
         return "\n".join(lines[:-1])

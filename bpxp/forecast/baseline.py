@@ -61,7 +61,7 @@ class Terms:
     curve: Curve | None = None  # or else the trend is straight
 
     @classmethod
-    def of(cls, series: Series, seasons: tuple[float, ...]) -> "Terms":
+    def of(cls, series: Series, seasons: tuple[float, ...]) -> Terms:
         mean, deviation = moments(series.x, None)
         return cls(seasons, mean, scale_for(mean, deviation))
 

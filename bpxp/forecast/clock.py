@@ -55,7 +55,7 @@ class Clock:
             )
         return cycles * len(self.slots) + np.searchsorted(self.slots, position)
 
-    def from_row(self, row: int) -> "Clock":
+    def from_row(self, row: int) -> Clock:
         cycles, slot = divmod(row, len(self.slots))
         ticks = self.step * (self.cycle * cycles + self.slots[slot])
         slots = sorted((each - self.slots[slot]) % self.cycle for each in self.slots)

@@ -31,7 +31,7 @@ class Fitted:
     widening: np.ndarray  # of each target's intervals, by errors on rows that came later
 
     @classmethod
-    def of(cls, layout: Layout, history: Series, plan: Plan, engine: Engine) -> "Fitted":
+    def of(cls, layout: Layout, history: Series, plan: Plan, engine: Engine) -> Fitted:
         methods, shares, trial = rolling.run(history, plan, engine)
         actual, steps, spreads = trial.actual, 2 * trial.forecasts.shape[1], []
         for j in range(history.y.shape[1]):
@@ -50,7 +50,7 @@ class Fitted:
         given = without(self.history.y, reading.undriven)
         return np.isnan(reading(self.history).y) & ~np.isnan(given)
 
-    def with_history(self, history: Series, engine: Engine) -> "Fitted":
+    def with_history(self, history: Series, engine: Engine) -> Fitted:
         """A longer one. Its latest rows show whether the intervals still hold."""
         rows = np.arange(len(self.trial.y), len(history))[-_RECENT:]
         forecasts = self.forecast(history, 1, engine, rows - 1)[:, 0]

@@ -25,7 +25,7 @@ class Given:
     stamps: Stamps | None
 
     @classmethod
-    def of(cls, name: str, data: Any, timeline: Timeline | None = None) -> "Given":
+    def of(cls, name: str, data: Any, timeline: Timeline | None = None) -> Given:
         if hasattr(data, "to_frame") and not hasattr(data, "columns"):
             data = data.to_frame()
         table = frames.as_table(data)
@@ -51,7 +51,7 @@ class Layout:
     labels: tuple[Any, ...]  # the names of y or its columns, as pandas had them
 
     @classmethod
-    def survey(cls, y: Any, X: Any) -> "Layout":
+    def survey(cls, y: Any, X: Any) -> Layout:
         given, driving = Given.of("y", y), None if X is None else Given.of("X", X)
         _check_size(given)
         targets = Schema.survey(given.table)
@@ -94,7 +94,7 @@ class Layout:
         each = ([f"{c.name}={k}" for k in c.categories] or [c.name] for c in self.drivers.columns)
         return [name for names in each for name in names]
 
-    def for_record(self, y: Any, X: Any) -> "Layout":
+    def for_record(self, y: Any, X: Any) -> Layout:
         """For another record of the same system, which has times of its own."""
         each = (Given.of(n, data).stamps for n, data in (("y", y), ("X", X)) if data is not None)
         stamps = next(filter(None, each), None)

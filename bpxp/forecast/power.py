@@ -24,12 +24,12 @@ class Power:
     least: float
 
     @classmethod
-    def plain(cls, y: np.ndarray) -> "Power":
+    def plain(cls, y: np.ndarray) -> Power:
         mean, deviation = moments(y[:, None], None)
         return cls(1.0, float(mean[0]), float(scale_for(mean, deviation)[0]), 1.0)
 
     @classmethod
-    def each(cls, y: np.ndarray, powers: list[float]) -> list["Power"]:
+    def each(cls, y: np.ndarray, powers: list[float]) -> list[Power]:
         """Those of the powers that these values allow, which include 1."""
         y = y[~np.isnan(y)]
         if y.min() < 0 or np.mean(y == 0) > _MOST_ZEROS or y.min() == y.max():

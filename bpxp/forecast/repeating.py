@@ -17,7 +17,7 @@ class Repeating:
     weights: tuple[float, ...]
 
     @classmethod
-    def fit(cls, series: Series, season: int) -> "Repeating":
+    def fit(cls, series: Series, season: int) -> Repeating:
         """With the weights that have lately done best."""
         rows = np.arange(season, len(series))[-_ROWS_TO_CHOOSE:]
 

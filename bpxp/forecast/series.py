@@ -17,14 +17,14 @@ class Series:
     def __len__(self) -> int:
         return len(self.y)
 
-    def before(self, row: int) -> "Series":
+    def before(self, row: int) -> Series:
         return Series(self.y[:row], self.x[:row], self.phase[:row])
 
-    def filled(self) -> "Series":
+    def filled(self) -> Series:
         """With each driver's blank taking the value before it."""
         return replace(self, x=np.nan_to_num(held(self.x)))
 
-    def padded(self, steps: int) -> "Series":
+    def padded(self, steps: int) -> Series:
         """With x and phase held for so many more steps, whose forecasts nobody will read."""
         rows = np.minimum(np.arange(len(self.x) + steps), len(self.x) - 1)
         return replace(self, x=self.x[rows], phase=self.phase[rows])

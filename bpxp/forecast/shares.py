@@ -23,11 +23,11 @@ class Shares:
     table: np.ndarray  # (knots, targets, methods)
 
     @classmethod
-    def trusting(cls, name: str, targets: int) -> "Shares":
+    def trusting(cls, name: str, targets: int) -> Shares:
         return cls((name,), np.ones(1), np.ones((1, targets, 1)))
 
     @classmethod
-    def of(cls, errors: dict[str, np.ndarray], origins: np.ndarray) -> "Shares":
+    def of(cls, errors: dict[str, np.ndarray], origins: np.ndarray) -> Shares:
         """From errors (origins, steps, targets), which are NaN where the truth is unknown."""
         each = np.stack(list(errors.values()), axis=-1)
         known = ~np.isnan(each).any(axis=-1)

@@ -35,7 +35,7 @@ class Spread:
     slope_beyond: float  # the last knot
 
     @classmethod
-    def of(cls, errors: np.ndarray, origins: np.ndarray, growth: np.ndarray) -> "Spread | None":
+    def of(cls, errors: np.ndarray, origins: np.ndarray, growth: np.ndarray) -> Spread | None:
         """From errors (origins, steps), with NaN where there is none. None if they are too few.
 
         `growth` is the size that the model expects at each step, for twice as many, in any unit.

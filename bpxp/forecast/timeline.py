@@ -83,7 +83,7 @@ class Timeline:
     local: bool  # whether the clock keeps the zone's time, as days do, and not UTC
 
     @classmethod
-    def of(cls, stamps: Stamps) -> "Timeline":
+    def of(cls, stamps: Stamps) -> Timeline:
         """Dates with a zone may keep to local time or to UTC. The better fit decides."""
         found, errors = [], []
         for local in (True, False) if stamps.zone else (False,):
@@ -100,7 +100,7 @@ class Timeline:
             raise errors[-1]
         return max(found, key=lambda each: each[:2])[2]
 
-    def moved_to(self, stamps: Stamps) -> "Timeline":
+    def moved_to(self, stamps: Stamps) -> Timeline:
         """For another record at the same rate, whose first row is to be row 0."""
         with suppress(ValueError):  # it need not lie on this grid
             return replace(self, clock=self.clock.from_row(int(self.rows(stamps).min())))

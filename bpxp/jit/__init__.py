@@ -35,7 +35,7 @@ class Engine:
         return self.compiled and self.backend.is_gpu
 
     @classmethod
-    def choose(cls, backend: Backend, jit: bool | None, precision: Precision = None) -> "Engine":
+    def choose(cls, backend: Backend, jit: bool | None, precision: Precision = None) -> Engine:
         """Compile where that is possible, unless `jit` says otherwise."""
         if jit not in (None, True, False):
             raise ValueError(
@@ -49,7 +49,7 @@ class Engine:
             raise ValueError(reason)
         return cls(backend, compiled, precision)
 
-    def inheriting(self, precision: Precision) -> "Engine":
+    def inheriting(self, precision: Precision) -> Engine:
         """This engine with the precision that a network had elsewhere, if it suits here."""
         suits = not unsuited(precision, self.backend, self.compiled)
         return Engine(self.backend, self.compiled, precision if suits else None)

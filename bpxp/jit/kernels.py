@@ -19,7 +19,7 @@ class Buffer:
     size: int
     dtype: np.dtype
 
-    def whole(self, shape: Sequence[int]) -> "View":
+    def whole(self, shape: Sequence[int]) -> View:
         return View(self, tuple(shape), *placement(layout(shape)))
 
 
@@ -31,17 +31,17 @@ class View:
     shape: tuple[int, ...]
     offset: int
     strides: tuple[int, ...]
-    index: "View | None" = None
+    index: View | None = None
     step: int = 0
 
-    def seen(self, rearrange: Callable[[np.ndarray], np.ndarray]) -> "View":
+    def seen(self, rearrange: Callable[[np.ndarray], np.ndarray]) -> View:
         array = rearrange(layout(self.shape, self.offset, self.strides))
         return View(self.buffer, array.shape, *placement(array))
 
-    def broadcast(self, shape: Sequence[int]) -> "View":
+    def broadcast(self, shape: Sequence[int]) -> View:
         return self.seen(lambda a: np.broadcast_to(a, shape))
 
-    def keep(self, axes: Sequence[int], shape: Sequence[int]) -> "View":
+    def keep(self, axes: Sequence[int], shape: Sequence[int]) -> View:
         """This view with only the strides of the given axes, now of the given sizes."""
         index = self.index and self.index.keep(axes, shape)
         strides = tuple(self.strides[axis] for axis in axes)
@@ -77,12 +77,12 @@ class Loop:
     reduction: Reduction | None = None
 
     @classmethod
-    def copy(cls, source: View, target: View) -> "Loop":
+    def copy(cls, source: View, target: View) -> Loop:
         load = Instruction("load", (), source.buffer.dtype, source)
         return cls(source.shape, [load], [(target, 0)]).merged()
 
     @classmethod
-    def add(cls, total: View, term: View) -> "Loop":
+    def add(cls, total: View, term: View) -> Loop:
         """total += term."""
         dtype = total.buffer.dtype
         loads = [Instruction("load", (), dtype, view) for view in (total, term)]
@@ -97,7 +97,7 @@ class Loop:
         if self.reduction:
             yield self.reduction.view
 
-    def merged(self) -> "Loop":
+    def merged(self) -> Loop:
         """The same loop without axes of size 1, and with axes joined where every view allows."""
         views = [*self.reads(), *self.writes()]
         axes: list[int] = []

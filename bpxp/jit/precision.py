@@ -1,11 +1,11 @@
 """Products of lower precision. Only their operands are rounded: the sums stay in float32."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from bpxp.backend import Array, Backend, Namespace
 from bpxp.jit.record import Node, Recorder
 
-Precision: TypeAlias = Literal["bfloat16", "tf32"] | None
+type Precision = Literal["bfloat16", "tf32"] | None
 
 _TENSOR_CORES_FROM = 80  # the first compute capability that has either
 _SPLITTER = 2.0**16 + 1  # float32 has 16 more bits of mantissa than bfloat16

@@ -23,7 +23,7 @@ _ORIGIN = np.zeros(1, np.int8)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: "Node", *other: Any) -> Any:
+    def method(self: Node, *other: Any) -> Any:
         return getattr(self.xp, name)(*((*other, self) if reflected else (self, *other)))
 
     return method
@@ -42,9 +42,9 @@ class Node:
 
     def __init__(
         self,
-        xp: "Recorder",
+        xp: Recorder,
         op: str,
-        args: tuple["Node", ...],
+        args: tuple[Node, ...],
         shape: tuple[int, ...],
         dtype: np.dtype,
         detail: Any,
@@ -57,15 +57,15 @@ class Node:
     def __bool__(self) -> bool:
         raise TypeError("it branches on a value, which needs xp.where")
 
-    def __pos__(self) -> "Node":
+    def __pos__(self) -> Node:
         return self
 
-    def __getitem__(self, key: Any) -> "Node":
+    def __getitem__(self, key: Any) -> Node:
         key = key if isinstance(key, tuple) else (key,)
         return self.xp.view(self, lambda a: a[key if ... in key else (*key, ...)])
 
     @property
-    def mT(self) -> "Node":
+    def mT(self) -> Node:
         return self.xp.view(self, np.matrix_transpose)
 
     @property

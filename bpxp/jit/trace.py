@@ -10,7 +10,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from bpxp.jit.fuse import SCRATCH, Stage, aligned, fuse
 from bpxp.jit.kernels import Buffer
 from bpxp.jit.program import Block, Job, Table
 from bpxp.jit.record import Node, Recorder
-
-T = TypeVar("T")
 
 CURSOR = SCRATCH + 1  # three int32, 8 bytes apart: the block's first row, the row count, the step
 NUMBERS = CURSOR + 1  # the Python numbers among the leaves, as int32 or float64, 8 bytes apart
@@ -182,7 +180,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that 
     )
 
 
-def remembered(key: Hashable, build: Callable[[], T]) -> T:
+def remembered[T](key: Hashable, build: Callable[[], T]) -> T:
     """`build()`, done once for a key. The code used longest ago is let go."""
     with _lock:
         if key not in _compiled:

@@ -49,7 +49,7 @@ class DelayNet:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.net, name, value)
 
-    def __copy__(self) -> "DelayNet":
+    def __copy__(self) -> DelayNet:
         return DelayNet(copy(self.net), self.delays, self.closed, self.ahead, self.names)
 
     def __repr__(self) -> str:
@@ -69,17 +69,17 @@ class DelayNet:
 
     input = property(lambda self: self.inputs[0])
 
-    def closeloop(self) -> "DelayNet":
+    def closeloop(self) -> DelayNet:
         """A copy that feeds back its own outputs."""
         if not self.delays.feedback:
             raise ValueError("A timedelaynet has no feedback, so it has no loop to close.")
         return DelayNet(copy(self.net), self.delays, True, 0, self.names)
 
-    def openloop(self) -> "DelayNet":
+    def openloop(self) -> DelayNet:
         """A copy that reads the true t at each step."""
         return DelayNet(copy(self.net), self.delays, False, 0, self.names)
 
-    def removedelay(self, n: int = 1) -> "DelayNet":
+    def removedelay(self, n: int = 1) -> DelayNet:
         """A copy that answers n steps early, so that its last answers lie past the data."""
         if self.closed:
             raise ValueError("removedelay is for an open loop. Call openloop() first.")

@@ -149,7 +149,7 @@ class Net(Structure, ScikitLearnProtocol):
             key, position = rng.get_state()[1:3]
             self._stream = np.concatenate([key, [position]], dtype=np.int64)
 
-    def draw_on_from(self, twin: "Net") -> None:
+    def draw_on_from(self, twin: Net) -> None:
         # After a copy has used some of this net's own random numbers, the next must get others.
         self._stream = twin._stream
 

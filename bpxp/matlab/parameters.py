@@ -109,7 +109,7 @@ class Parameters:
             warnings.warn(said, stacklevel=2)
         vars(self)["values"] = self.values | {name: value}
 
-    def with_values(self, given: Any) -> "Parameters":
+    def with_values(self, given: Any) -> Parameters:
         """A copy that is set from other parameters, or from a dictionary."""
         twin = Parameters(self.function, self.values)
         for name, value in dict(given.values if isinstance(given, Parameters) else given).items():

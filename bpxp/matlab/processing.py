@@ -29,14 +29,14 @@ class Processing:
     names: tuple[str, ...] = ()  # of the columns of x, if it was a DataFrame
 
     @classmethod
-    def none(cls, size: int) -> "Processing":
+    def none(cls, size: int) -> Processing:
         zeros = np.zeros(checks.whole("The number of inputs or outputs", size))
         return cls(np.arange(size), zeros, zeros + 1, zeros, zeros)
 
     @classmethod
     def fitted(
         cls, name: str, x: np.ndarray, steps: tuple[str, ...], names: tuple[str, ...]
-    ) -> "Processing":
+    ) -> Processing:
         """These steps, set by x. fixunknowns changes nothing: rows with NaN are left out."""
         low, high = np.fmin.reduce(x), np.fmax.reduce(x)
         if np.isnan(low).any():
@@ -54,7 +54,7 @@ class Processing:
                 whole = whole.then(step, settings_for(step, whole.apply(x)) | _LEVELS)
         return replace(whole, names=names)
 
-    def unscaled(self) -> "Processing":
+    def unscaled(self) -> Processing:
         zeros = np.zeros(len(self.keep))
         return replace(self, offset=zeros, gain=zeros + 1, level=zeros)
 
@@ -107,7 +107,7 @@ class Processing:
     def labels(self, letter: str) -> list[str]:
         return list(self.names) or [f"{letter}{i + 1}" for i in range(self.size)]
 
-    def then(self, function: str, settings: Mapping[str, Any]) -> "Processing":
+    def then(self, function: str, settings: Mapping[str, Any]) -> Processing:
         """This followed by one of MATLAB's steps, given its settings, with indices from 1."""
         nothing_unknown = function == "fixunknowns" and not np.size(settings.get("unknown", 1))
         if nothing_unknown or np.any(settings.get("no_change", False)):

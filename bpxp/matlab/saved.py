@@ -24,7 +24,7 @@ class Line(NamedTuple):
     kind: str  # "input"; or the output fed back, "open" or "closed"
 
     @classmethod
-    def of(cls, processing: Processing, delays: Any, kind: str = "input") -> "Line":
+    def of(cls, processing: Processing, delays: Any, kind: str = "input") -> Line:
         return cls(processing, read_delays("The net's delays", delays, 0), kind)
 
 

@@ -198,7 +198,7 @@ class Run:
             for each in sets[1:]
         )
 
-    def again(self, network: Network, trainParam: Parameters, units: np.ndarray) -> "Run":
+    def again(self, network: Network, trainParam: Parameters, units: np.ndarray) -> Run:
         """On the same rows, with the error of each target in these units."""
         rows = self.output, self.z, self.t, self.split
         return Run(network, trainParam, *rows, self.regularization, units[self.output.keep])

@@ -30,7 +30,7 @@ class Grid(NamedTuple):
     height: int
 
     @classmethod
-    def of(cls, n: int) -> "Grid":
+    def of(cls, n: int) -> Grid:
         bits = n.bit_length() // 2
         return cls(n, bits, n >> bits)
 

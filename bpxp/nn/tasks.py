@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 from bpxp.backend import Array, Namespace
 from bpxp.nn.activations import Softmax
@@ -50,7 +50,7 @@ class Classes:
         return xp.argmax(self.probabilities(y, xp), axis=-1)
 
 
-Task: TypeAlias = Values | Labels | Classes
+type Task = Values | Labels | Classes
 
 
 def task_of(model: Model, one_label_a_row: bool = False) -> Task:

@@ -5,13 +5,11 @@ Each network decides for itself whether to accept a step, so such decisions are 
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from bpxp.backend import Array, Namespace
 from bpxp.common import checks
 from bpxp.common.tree import map_leaves
-
-T = TypeVar("T")
 
 
 class Point(NamedTuple):
@@ -21,7 +19,7 @@ class Point(NamedTuple):
     loss: Array
     value: Array  # the loss plus any penalty
     gradient: Array  # of the value; None if only the value was asked for
-    curvature: "Curvature | None" = None  # if one was asked for
+    curvature: Curvature | None = None  # if one was asked for
 
 
 class Objective(Protocol):
@@ -89,7 +87,7 @@ def norm(a: Array, xp: Namespace) -> Array:
     return xp.sqrt(dot(a, a, xp))
 
 
-def choose(which: Array, yes: T, no: T, xp: Namespace) -> T:
+def choose[T](which: Array, yes: T, no: T, xp: Namespace) -> T:
     """Each network's rows of one tree of arrays or of the other."""
     if xp.all(which):
         return yes

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from bpxp.backend import Array, Namespace
 from bpxp.common import checks
 
-Schedule: TypeAlias = Callable[[Array, int, Namespace], Array]
+type Schedule = Callable[[Array, int, Namespace], Array]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -12,8 +12,6 @@ from matplotlib.text import Text
 from bpxp.backend import to_numpy
 
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 1, "linestyle": "--"}
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -46,7 +44,7 @@ def label_of(name: Any, width: int = 40) -> str:
     return text.replace("$", r"\$")
 
 
-def in_any_script(draw: Callable[P, R]) -> Callable[P, R]:
+def in_any_script[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
     """After drawing, give each label whose font lacks a letter an installed one to fall back on."""
 
     @wraps(draw)

@@ -27,7 +27,7 @@ def _number_of(output: int | str, names: list[str]) -> int:
 
 @in_any_script
 def forecast(
-    forecaster: "Forecaster",
+    forecaster: Forecaster,
     horizon: int,
     X: Any = None,
     *,
@@ -66,7 +66,7 @@ def forecast(
 
 
 @in_any_script
-def backtest(result: "Backtest", *, output: int | str = 0, ax: Axes | None = None) -> Axes:
+def backtest(result: Backtest, *, output: int | str = 0, ax: Axes | None = None) -> Axes:
     """The error at each step ahead, of the forecaster and of the simple rules."""
     ax, j = axes_or_new(ax), _number_of(output, list(result.targets))
     for name, errors in result.errors_of(j).items():

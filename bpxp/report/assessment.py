@@ -34,7 +34,7 @@ class Assessment:
     splits: list[Split]
     groups: np.ndarray  # a label for each row tested
     quadratic: np.ndarray | None = None  # a response surface's, if there are few enough inputs
-    later: "Assessment | None" = None  # the same for later rows, if these are a series
+    later: Assessment | None = None  # the same for later rows, if these are a series
 
     @property
     def models(self) -> dict[str, np.ndarray]:
@@ -42,7 +42,7 @@ class Assessment:
         each = {"This model": self.outputs, "Linear model": self.linear}
         return each if self.quadratic is None else each | {"Quadratic": self.quadratic}
 
-    def only(self, targets: Any) -> "Assessment":
+    def only(self, targets: Any) -> Assessment:
         """Of these columns of values."""
         names = ["outputs", "linear"] + ["quadratic"] * (self.quadratic is not None)
         picked = {name: getattr(self, name)[:, targets] for name in names}

@@ -30,7 +30,7 @@ class Tables(NamedTuple):
     extra: Any = None  # whatever else a block function needs
 
     @classmethod
-    def of(cls, chunk: Chunk, backend: Backend, extra: Any = None) -> "Tables":
+    def of(cls, chunk: Chunk, backend: Backend, extra: Any = None) -> Tables:
         x, t, weight, _ = chunk.map(lambda a: Table(on_device(a, backend)))
         rows = (
             None

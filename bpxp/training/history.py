@@ -117,12 +117,12 @@ class History:
         """Add a curve, (epochs, networks)."""
         self._tables[name] = np.array(values, float).reshape(self.epochs, len(self.stops))
 
-    def append(self, later: "History") -> None:
+    def append(self, later: History) -> None:
         """Go on with another run of the same networks. A curve that one lacks is NaN there."""
         self.best_epochs, self.stops = self.epochs + later.best_epochs, list(later.stops)
         self.extend(later.epochs, dict.fromkeys(self._tables, np.nan) | later.tables)
 
-    def subset(self, networks: Sequence[int]) -> "History":
+    def subset(self, networks: Sequence[int]) -> History:
         some = History(len(networks))
         some.extend(self.epochs, {name: t[:, networks] for name, t in self.tables.items()})
         some.initial = {name: values[networks] for name, values in self.initial.items()}
@@ -130,7 +130,7 @@ class History:
         return some
 
     @classmethod
-    def joined(cls, parts: Sequence["History"]) -> "History":
+    def joined(cls, parts: Sequence[History]) -> History:
         """The histories of like runs as one, with their networks side by side."""
         whole = cls(sum(len(part.stops) for part in parts))
         epochs = max(map(len, parts))

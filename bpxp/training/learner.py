@@ -92,7 +92,7 @@ class Learner:
         usable = np.flatnonzero(~diverged | diverged.all())
         return usable if combine == "mean" else usable[np.argsort(self.scores[usable])[:1]]
 
-    def moved(self, backend: Backend) -> "Learner":
+    def moved(self, backend: Backend) -> Learner:
         """A copy with its arrays on another backend."""
 
         def move(array: Array) -> Array:

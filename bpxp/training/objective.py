@@ -70,7 +70,7 @@ class Objective:
         self._programs: dict[Callable[..., Any], Program] = {}
         self._choose(np.arange(networks))
 
-    def only(self, networks: np.ndarray) -> "Objective":
+    def only(self, networks: np.ndarray) -> Objective:
         """The objective of the given networks alone."""
         some = copy(self)
         some._choose(networks)

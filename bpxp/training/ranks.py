@@ -7,14 +7,12 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from bpxp.backend import Backend, to_numpy
 from bpxp.common.tree import flatten, unflatten
-
-T = TypeVar("T")
 
 
 @atexit.register
@@ -32,7 +30,7 @@ class Ranks:
         self.comm = comm if comm is not None and comm.size > 1 else None
         self.rank: int = 0 if self.comm is None else comm.rank
 
-    def sum(self, tree: T, backend: Backend | None = None) -> T:
+    def sum[T](self, tree: T, backend: Backend | None = None) -> T:
         """Each leaf summed over the ranks, as arrays of `backend`, or else of the host."""
         if self.comm is None:
             return tree
@@ -48,7 +46,7 @@ class Ranks:
     def any(self, condition: bool) -> bool:
         return bool(self.sum(int(condition)))
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value, in rank order."""
         return [value] if self.comm is None else self.comm.allgather(value)
 

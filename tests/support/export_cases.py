@@ -53,7 +53,7 @@ class Case(NamedTuple):
                 return float((value - datetime.date(1970, 1, 1)).days)
             return np.nan if value is None else value
 
-        return [list(map(number, row, self.columns)) for row in self.rows]
+        return [list(map(number, row, self.columns, strict=False)) for row in self.rows]
 
     def check(self, answers, labels=None):
         answers = np.reshape(np.array(answers, float), self.answers.shape)

@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpxp.jit.record import Node, Recorder
-
-T = TypeVar("T")
 
 # What a format that lacks an operation computes in its place.
 _IDENTITIES: dict[str, Callable[..., Node]] = {
@@ -85,7 +83,7 @@ class Formula:
             ) from error
         self.what, self.is_identity = what, self.result is variables[0]
 
-    def fold(
+    def fold[T](
         self,
         variables: Sequence[T],
         number: Callable[[float], T],

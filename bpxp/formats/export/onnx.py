@@ -63,7 +63,7 @@ class _Graph:
         """`vectors` names the tensor that now holds each of the plan's vectors."""
         if isinstance(step, Elementwise):
             arrays = (step.tables | step.lists).values()
-            tables = map(self.constant, arrays, step.table_names + step.list_names)
+            tables = map(self.constant, arrays, step.table_names + step.list_names, strict=False)
             new = self.formula(step.formula, [self.pick(vectors[step.source], step.picks), *tables])
             joined = self.add("Concat", vectors[step.target], new, axis=1) if step.start else new
             vectors[step.target] = joined

@@ -48,7 +48,7 @@ def save(model: Any, path: FilePath, *, metadata: Any = None) -> None:
         "family": family,
         "class": type(model).__name__,
         "metadata": json.dumps(metadata, default=_listed),  # as text, since it may hold NaN
-        "networks": list(map(_outline, fitted.members if fitted else (), networks)),
+        "networks": list(map(_outline, fitted.members if fitted else (), networks, strict=False)),
         "model": write(fitted),
         "training": write(rest),
     }

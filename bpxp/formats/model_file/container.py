@@ -65,7 +65,7 @@ def refusing_damage(path: FilePath) -> Iterator[None]:
     """Report whatever goes wrong in making sense of a file as damage to that file."""
     try:
         yield
-    except (ModelFileError, MemoryError, ImportError):
+    except ModelFileError, MemoryError, ImportError:
         raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -13,6 +13,7 @@ _EXTENT_AXES = {
     **{"influence": "mc", "drift": "mc", "centre": "c", "spread": "c"},
     **{"gaps": "2gc", "axes": "ca", "reach": "2a", "unseen": "2c"},
 }
+_OPTIONAL_EXTENT_AXES = {"hollow": "2", "sag": "m"}, {"aliased": "m"}
 
 
 def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str = "f") -> None:
@@ -69,6 +70,10 @@ def _check_intervals(intervals: Intervals, columns: tuple[Column, ...], outputs:
     if intervals.extent:
         for name, axes in _EXTENT_AXES.items():
             expect(name, getattr(intervals.extent, name), axes, sizes)
+        for together in _OPTIONAL_EXTENT_AXES:
+            if any(getattr(intervals.extent, name) is not None for name in together):
+                for name, axes in together.items():
+                    expect(name, getattr(intervals.extent, name), axes, sizes)
 
 
 def _check_posterior(posterior: Posterior, columns: tuple[Column, ...], outputs: int) -> None:

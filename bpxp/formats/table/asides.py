@@ -55,7 +55,7 @@ def repeated_headers(table: pa.Table, reading: Reading) -> list[int]:
     for name in table.column_names[:_LABELLED]:
         is_text = table[name].type == pa.string()
         for i in pc.indices_nonzero(pc.equal(table[name], name)).to_pylist() if is_text else ():
-            if len(names) > 1 and all(map(str.startswith, names, _cells(table, i))):
+            if len(names) > 1 and all(map(str.startswith, names, _cells(table, i), strict=False)):
                 title, *rest = _cells(table, max(i - 1, 0))
                 found |= {i - 1, i} if i and not (any(rest) or re.fullmatch(NUMBER, title)) else {i}
                 while (i := i + 1) < len(table) and {*_cells(table, i)} <= units:

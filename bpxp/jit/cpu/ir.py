@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 BOOL, INDEX, POINTER = np.dtype(bool), np.dtype("int64"), np.dtype(object)
 BFLOAT16 = np.dtype("V2")  # NumPy has none, so two raw bytes stand for it
-Integer: TypeAlias = "Value | int"
+type Integer = Value | int
 
 
 def type_name(dtype: np.dtype, lanes: int = 1) -> str:
@@ -18,8 +18,8 @@ def type_name(dtype: np.dtype, lanes: int = 1) -> str:
     return name if lanes == 1 else f"<{lanes} x {name}>"
 
 
-def _arithmetic(floating: str, whole: str, reflected: bool = False) -> Callable[..., "Value"]:
-    def method(self: "Value", other: Any) -> "Value":
+def _arithmetic(floating: str, whole: str, reflected: bool = False) -> Callable[..., Value]:
+    def method(self: Value, other: Any) -> Value:
         a, b = (self.like(other), self) if reflected else (self, self.like(other))
         op = f"{floating} contract" if self.dtype.kind == "f" else whole
         return self.f.value(f"{op} {a.typed}, {b}", self.dtype, self.lanes)
@@ -27,8 +27,8 @@ def _arithmetic(floating: str, whole: str, reflected: bool = False) -> Callable[
     return method
 
 
-def _comparison(floating: str, whole: str) -> Callable[..., "Value"]:
-    def method(self: "Value", other: Any) -> "Value":
+def _comparison(floating: str, whole: str) -> Callable[..., Value]:
+    def method(self: Value, other: Any) -> Value:
         op = f"fcmp {floating}" if self.dtype.kind == "f" else f"icmp {whole}"
         return self.f.value(f"{op} {self.typed}, {self.like(other)}", BOOL, self.lanes)
 
@@ -38,7 +38,7 @@ def _comparison(floating: str, whole: str) -> Callable[..., "Value"]:
 class Value:
     """A scalar, or a vector of `lanes` items. A pointer is a scalar of dtype POINTER."""
 
-    def __init__(self, f: "Function", text: str, dtype: np.dtype, lanes: int = 1) -> None:
+    def __init__(self, f: Function, text: str, dtype: np.dtype, lanes: int = 1) -> None:
         self.f, self.text, self.dtype, self.lanes = f, text, dtype, lanes
         self.type = type_name(dtype, lanes)
         self.typed = f"{self.type} {text}"
@@ -58,23 +58,23 @@ class Value:
     __gt__, __ge__ = _comparison("ogt", "sgt"), _comparison("oge", "sge")
     equal, not_equal = _comparison("oeq", "eq"), _comparison("une", "ne")
 
-    def like(self, other: Any) -> "Value":
+    def like(self, other: Any) -> Value:
         return other if isinstance(other, Value) else self.f.constant(other, self.dtype, self.lanes)
 
-    def select(self, yes: Any, no: Any) -> "Value":
+    def select(self, yes: Any, no: Any) -> Value:
         yes, no = (yes, yes.like(no)) if isinstance(yes, Value) else (no.like(yes), no)
         return self.f.value(f"select {self.typed}, {yes.typed}, {no.typed}", yes.dtype, yes.lanes)
 
-    def intrinsic(self, name: str, *others: Any) -> "Value":
+    def intrinsic(self, name: str, *others: Any) -> Value:
         suffix = f"v{self.lanes}" * (self.lanes > 1) + f"{self.dtype.kind}{8 * self.dtype.itemsize}"
         args = [self, *map(self.like, others)]
         return self.f.external(f"llvm.{name}.{suffix}", args, self.dtype, self.lanes)
 
-    def cast(self, op: str, dtype: np.dtype, lanes: int = 0) -> "Value":
+    def cast(self, op: str, dtype: np.dtype, lanes: int = 0) -> Value:
         lanes = lanes or self.lanes
         return self.f.value(f"{op} {self.typed} to {type_name(dtype, lanes)}", dtype, lanes)
 
-    def astype(self, dtype: np.dtype) -> "Value":
+    def astype(self, dtype: np.dtype) -> Value:
         signed, wider = self.dtype.kind == "i", dtype.itemsize > self.dtype.itemsize
         if dtype.kind == "b":
             return self.not_equal(0)
@@ -90,7 +90,7 @@ class Value:
             return self.cast("sext" if signed else "zext", dtype)
         return self.cast("trunc", dtype)
 
-    def shuffle(self, other: "Value", picks: Sequence[int]) -> "Value":
+    def shuffle(self, other: Value, picks: Sequence[int]) -> Value:
         """The given lanes of self followed by other."""
         if len(picks) == 1:
             return self.lane(picks[0])
@@ -99,17 +99,17 @@ class Value:
             f"shufflevector {self.typed}, {other.typed}, {mask}", self.dtype, len(picks)
         )
 
-    def lane(self, i: int) -> "Value":
+    def lane(self, i: int) -> Value:
         if self.lanes == 1:
             return self
         return self.f.value(f"extractelement {self.typed}, i32 {i}", self.dtype)
 
-    def with_lane(self, i: int, item: "Value") -> "Value":
+    def with_lane(self, i: int, item: Value) -> Value:
         return self.f.value(
             f"insertelement {self.typed}, {item.typed}, i32 {i}", self.dtype, self.lanes
         )
 
-    def splat(self, lanes: int) -> "Value":
+    def splat(self, lanes: int) -> Value:
         if lanes == 1:
             return self
         vector = Value(self.f, "poison", self.dtype, lanes).with_lane(0, self)
@@ -117,13 +117,13 @@ class Value:
 
     # Pointers
 
-    def plus(self, items: Integer, dtype: Any = "int8") -> "Value":
+    def plus(self, items: Integer, dtype: Any = "int8") -> Value:
         if isinstance(items, int) and items == 0:
             return self
         item = f"i{8 * np.dtype(dtype).itemsize}"
         return self.f.value(f"getelementptr {item}, {self.typed}, i64 {items}", POINTER)
 
-    def load(self, dtype: np.dtype, lanes: int = 1, used: int = 0, stride: int = 1) -> "Value":
+    def load(self, dtype: np.dtype, lanes: int = 1, used: int = 0, stride: int = 1) -> Value:
         """A vector whose first `used` lanes are items `stride` apart. Nothing else is read."""
         f, used = self.f, used or lanes
         if dtype == BOOL:
@@ -142,7 +142,7 @@ class Value:
         hints = (self.f.constant(i, np.dtype("int32")) for i in (0, 2, 1))  # read, near, data
         self.f.external("llvm.prefetch.p0", [self, *hints])
 
-    def store(self, value: "Value", used: int = 0, stride: int = 1) -> None:
+    def store(self, value: Value, used: int = 0, stride: int = 1) -> None:
         used, dtype = used or value.lanes, value.dtype
         if dtype == BOOL:
             self.store(value.astype(np.dtype("int8")), used, stride)
@@ -170,7 +170,7 @@ def _mask(like: Value, used: int) -> list[Value]:
 class Function:
     """A function that returns nothing, being written."""
 
-    def __init__(self, module: "Module", name: str, kinds: Sequence[np.dtype]) -> None:
+    def __init__(self, module: Module, name: str, kinds: Sequence[np.dtype]) -> None:
         self.module, self.name, self.lines, self.label = module, name, ["entry:"], "entry"
         self.args = [Value(self, f"%a{i}", kind) for i, kind in enumerate(kinds)]
         self._count = 0
@@ -211,7 +211,7 @@ class Function:
             vector = vector.with_lane(i, item)
         return vector
 
-    def call(self, callee: "Function | Value", *args: Integer) -> None:
+    def call(self, callee: Function | Value, *args: Integer) -> None:
         typed = (arg.typed if isinstance(arg, Value) else f"i64 {arg}" for arg in args)
         name = callee.text if isinstance(callee, Value) else f"@{callee.name}"
         self.emit(f"call void {name}({', '.join(typed)})")

@@ -35,7 +35,7 @@ class Site(NamedTuple):
         return share(n, self.part, self.parts)
 
     @property
-    def alone(self) -> "Site":
+    def alone(self) -> Site:
         return self._replace(part=0, parts=1)
 
     @contextmanager

@@ -27,7 +27,7 @@ class Matrix(NamedTuple):
     across: int
 
     @property
-    def T(self) -> "Matrix":
+    def T(self) -> Matrix:
         return Matrix(self.pointer, self.across, self.down)
 
     def at(self, row: Integer, column: Integer, dtype: np.dtype) -> Value:

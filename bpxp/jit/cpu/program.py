@@ -34,7 +34,7 @@ def address(array: Array) -> int:
     """A small step asks for a score of these, which by the buffer take a quarter of the time."""
     try:
         return addressof(c_char.from_buffer(array))
-    except (TypeError, ValueError):  # it is read-only, strided or empty
+    except TypeError, ValueError:  # it is read-only, strided or empty
         return array.ctypes.data
 
 

@@ -64,10 +64,10 @@ def host() -> Target:
     return Target(triple, level, "", *_X86_LEVELS[level], panel)
 
 
-_in_use: "WeakValueDictionary[str, MachineCode]" = WeakValueDictionary()
+_in_use: WeakValueDictionary[str, MachineCode] = WeakValueDictionary()
 
 
-def compile_text(text: str, target: Target) -> "MachineCode":
+def compile_text(text: str, target: Target) -> MachineCode:
     """Recordings that turn out the same share their code."""
     _in_use[text] = code = _in_use.get(text) or MachineCode(text, target)
     return code

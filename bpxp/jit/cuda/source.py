@@ -36,7 +36,7 @@ class Call(NamedTuple):
     def slots(self) -> int:
         return 1 + max([*self.own, *self.shared])
 
-    def given(self, arrays: dict[int, Array]) -> "Call":
+    def given(self, arrays: dict[int, Array]) -> Call:
         """This call with more arrays that have one row a network."""
         return self._replace(own=self.own | arrays)
 
