@@ -27,6 +27,9 @@ _POWERS = {0.0: -4.0, 1 / 3: 0.0, 2 / 3: 0.0, 1.0: -0.5}
 _POWER_TO_LOOK_AT = 0.5  # for a season
 _ROWS_FOR_THE_POWER = 10  # the evidence counts as so many rows', however many there are
 _AS_GOOD = 1.0  # in log odds, between two powers
+# Logs need no more than this evidence, if the series has kept to one straight line in them.
+# Seasonal series must have kept closer, since their seasons' growth also speaks for logs.
+_STEADY_EVIDENCE, _STEADY_ALPHA, _SEASONAL_STEADY_ALPHA = 3.0, 0.4, 0.15
 _TEMPER = 0.7  # how far a smoother's likelihood is believed, since none is true
 # In log odds. Chasing each error helps less far ahead than one step ahead, and seasonal series are
 # forecast further. A local slope seldom lasts; but growth in logs that has slowed seldom recovers.
@@ -134,9 +137,13 @@ def fit(series: Series, target: int, seasons: tuple[float, ...]) -> Baseline:
     table = terms(series, recent)
     scale, *others = scales = Power.each(y[first:], list(_POWERS))
     if others:
-        best = [_regress(y[recent:], each, table, terms, _PLAIN).evidence.max() for each in scales]
-        temper = _ROWS_FOR_THE_POWER / len(table)
+        tried = [_regress(y[recent:], power, table, terms, _PLAIN).evidence for power in scales]
+        best, temper = [evidence.max() for evidence in tried], _ROWS_FOR_THE_POWER / len(table)
         scale = scales[np.argmax(temper * np.array(best) + list(_POWERS.values()))]
+        steady = _SEASONAL_STEADY_ALPHA if seasons else _STEADY_ALPHA
+        never_wandered = _PLAIN[tried[0].argmax()].alpha <= steady
+        if never_wandered and best[0] > max(best[1:]) + _STEADY_EVIDENCE:
+            scale = scales[0]  # growth at one rate throughout is no passing spurt
         if best[-1] > max(best) - _AS_GOOD and floors.may_cross(y, seasons):
             scale = scales[-1]  # a power of 1, as any other would bend the forecast away from 0
 

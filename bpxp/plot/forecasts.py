@@ -1,17 +1,14 @@
 """A forecast after its history, and a back-test's errors by step."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+import bpxp
 from bpxp.plot.drawing import axes_or_new, in_any_script, label_of
-
-if TYPE_CHECKING:  # the other plots need not wait for these
-    from bpxp.forecast.backtest import Backtest
-    from bpxp.forecast.forecaster import Forecaster
 
 _SHADES = (0.3, 0.15)  # of the inner and the outer band
 _HORIZONS_SHOWN, _FEWEST_SHOWN = 8, 150  # of the history
@@ -27,7 +24,7 @@ def _number_of(output: int | str, names: list[str]) -> int:
 
 @in_any_script
 def forecast(
-    forecaster: Forecaster,
+    forecaster: bpxp.Forecaster,
     horizon: int,
     X: Any = None,
     *,
@@ -66,7 +63,7 @@ def forecast(
 
 
 @in_any_script
-def backtest(result: Backtest, *, output: int | str = 0, ax: Axes | None = None) -> Axes:
+def backtest(result: bpxp.Backtest, *, output: int | str = 0, ax: Axes | None = None) -> Axes:
     """The error at each step ahead, of the forecaster and of the simple rules."""
     ax, j = axes_or_new(ax), _number_of(output, list(result.targets))
     for name, errors in result.errors_of(j).items():

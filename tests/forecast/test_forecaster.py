@@ -40,6 +40,14 @@ def test_trend_and_season_go_on(season, unit):
     assert_array_equal(f.predict_interval(90)[1][:5], f.predict_interval(5)[1])
 
 
+@pytest.mark.parametrize(("rate", "rows"), [(1.03, 80), (1.08, 40)])
+@pytest.mark.parametrize("seed", [11, 12])
+def test_noisy_growth_at_one_rate_goes_on_at_it(rate, rows, seed):
+    clean = rate ** np.arange(rows + 12)
+    y = clean * np.random.default_rng(seed).lognormal(0, 0.06, rows + 12)
+    assert_allclose(Forecaster(None).fit(y[:rows]).predict(12), clean[rows:], rtol=0.12)
+
+
 def test_steady_growth_and_a_constant():
     t = np.arange(55.0)
     assert_allclose(Forecaster().fit(1.1 ** t[:45]).predict(10), 1.1 ** t[45:], rtol=1e-3)
