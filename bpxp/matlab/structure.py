@@ -41,7 +41,10 @@ class Structure:
     def configured(self) -> Self:
         """The net itself, or an error if it has no weights."""
         if not hasattr(self, "x_map"):
-            raise RuntimeError("The net has no weights yet. Call fit(x, t) or configure(x, t).")
+            raise RuntimeError(
+                "The net has no weights yet. Call fit(x, t) or configure(x, t), or keep what train "
+                "returns: net, tr = train(net, x, t)."
+            )
         return self
 
     @property

@@ -23,7 +23,8 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def pair(first: Any, second: Any) -> list[np.ndarray]:
-    a, b = to_numpy(first), to_numpy(second)
+    # MATLAB's functions give one output as a row.
+    a, b = (x.T if x.ndim == 2 and len(x) == 1 else x for x in map(to_numpy, (first, second)))
     if not 0 < len(a) == a.size == len(b) == b.size:
         raise ValueError(f"Give two single columns of one length, not {a.shape} and {b.shape}.")
     return [a.ravel(), b.ravel()]

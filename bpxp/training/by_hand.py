@@ -106,7 +106,10 @@ class HandStep:
             raise RuntimeError("Call forward(x) before backward(y).")
         (w, x), model, backend = self._batch, self.model, self.backend
         if (y := numeric("y", y)).shape[:1] != x.shape[:1]:
-            raise ValueError(f"y has shape {tuple(y.shape)}, but forward had {x.shape[0]} rows.")
+            raise ValueError(
+                f"y has shape {tuple(y.shape)}, but forward had {x.shape[0]} rows. Give a row of "
+                "targets for each, as in [[1, 0]]."
+            )
         data = Dataset(np.zeros(x.shape[0], bool), y, weight)  # x has been checked
         check_targets(data, model, backend.dtype_name)
         self._total, whole, total = float(data.total.item()), Chunk(x, data.y, data.weight), None
@@ -149,7 +152,10 @@ class HandStep:
 
     def update(self, learner: Learner, optimizer: Stochastic, l2: float) -> None:
         if not isinstance(optimizer, Stochastic):
-            raise TypeError(f"update takes SGD or Adam, not {optimizer!r}. Use train for the rest.")
+            raise TypeError(
+                f"update takes SGD or Adam, such as bpxp.SGD(lr=0.1), not {optimizer!r}. "
+                "Use train for the rest."
+            )
         if optimizer.schedule != Constant():
             raise ValueError("A schedule needs train's epochs. By hand, pass each step's own lr.")
         gradient, w, xp = self.gradient(), learner.w, self.backend.xp

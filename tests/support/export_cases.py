@@ -212,6 +212,29 @@ def many_categories():
     return Case(model, rows, model.predict(pd.DataFrame(rows, columns=frame.columns))[:, None])
 
 
+def loose_spellings():
+    frame = pd.DataFrame(
+        {"fuel": ["natural gas ", "Heizöl ", None] * 20, "x": np.linspace(0, 1, 60)}
+    )
+    y = frame.x + np.arange(60) % 3
+    model = bpxp.MLPRegressor(hidden_layer_sizes=3, solver="adam").fit(frame, y)
+    typed = [
+        "natural gas ",
+        "Natural Gas",
+        " NATURAL GAS",
+        "heizöl",
+        "HEIZÖL ",
+        "N/A",
+        " ",
+        "Öle",
+        "gas",
+    ]
+    rows = [[text, 0.5] for text in typed]
+    answers = model.predict(pd.DataFrame(rows, columns=frame.columns))
+    assert len(set(answers.round(9))) == 4  # each category, a blank, and neither
+    return Case(model, rows, answers[:, None])
+
+
 def matlab_net(make, targets):
     x = np.random.default_rng(4).normal(size=(40, 3)) * [1, 0, 50] + 300
     net = make(4, jit=False).fit(x, targets(x), epochs=5)
@@ -230,6 +253,7 @@ MAKERS = {
     "quadratic": lambda: surface(lambda a, b: (a - 2) ** 2 - a * b, "quadratic"),
     "power_law": lambda: surface(lambda a, b: a**5 / b * (1 + np.sin(1e4 * a) / 99), "linear"),
     "many_categories": many_categories,
+    "loose_spellings": loose_spellings,
     "fitnet": lambda: matlab_net(bpxp.matlab.fitnet, lambda x: 7 * x[:, 0] + x[:, 2]),
     "patternnet": lambda: matlab_net(
         bpxp.matlab.patternnet, lambda x: np.eye(3)[np.digitize(x[:, 0], [299.5, 300.5])]

@@ -46,11 +46,17 @@ _CATEGORY = Template("""
 /* What to put in x[column] for a text in UTF-8. NULL and "" are blanks. */
 $real ${name}_category(int column, const char *text)
 {
-    if (!text || !*text) return NAN;
-    for (long i = category_starts[column]; i < category_starts[column + 1]; i++) {
-        const char *known = categories[i], *given = text;
-        while (*known && *known == *given) known++, given++;
-        if (*known == *given) return ($real)(i - category_starts[column]);
+    for (int trim = 0; trim < 2; trim++) { /* as it is, and then without spaces around it */
+        while (trim && *text == ' ') text++;
+        if (!text || !*text) return NAN;
+        for (long i = category_starts[column]; i < category_starts[column + 1]; i++) {
+            const char *known = categories[i], *given = text;
+            while (*known && *known == *given) known++, given++;
+            while (trim && !*known && *given == ' ') given++;
+            if (*known != *given) continue;
+            if (category_codes[i] < 0) return NAN;
+            return ($real)category_codes[i];
+        }
     }
     return $unknown;
 }
@@ -80,10 +86,11 @@ def write(plan: Plan) -> bytes:
     tables = [_strings(f"{name}_{kind}", each) for kind, each in texts.items()]
     numbers = plan.tables
     if plan.categories:
-        known = plan.category_texts()
-        each = [known.get(i, []) for i in range(len(plan.columns))]
+        known = plan.spellings()
+        each = [known.get(i, {}) for i in range(len(plan.columns))]
         tables.append("static " + _strings("categories", [c for cs in each for c in cs] or [""]))
         numbers["category_starts"] = np.cumsum([0, *map(len, each)])
+        numbers["category_codes"] = np.array([j for cs in each for j in cs.values()] or [0])
     for key, values in numbers.items():
         kind, number = ("long", repr) if values.dtype.kind == "i" else (real, dialect.number)
         rows = ",\n    ".join(text.lines(values, ", ", number))

@@ -9,7 +9,7 @@ import numpy as np
 from bpxp.fitted.cells import UNKNOWN
 from bpxp.formats.export import text
 from bpxp.formats.export.formula import OPERATORS, Dialect, calls
-from bpxp.formats.export.plan import Elementwise, Networks, Plan, plain
+from bpxp.formats.export.plan import BLANK, Elementwise, Networks, Plan, plain
 
 _DIALECT = Dialect(
     OPERATORS
@@ -39,12 +39,12 @@ function [y, label, names] = $name(x)
     if ~ismatrix(x) || size(x, 2) ~= numel(names.inputs)
         error('x must have one sample in each row, and %d columns.', numel(names.inputs));
     end
-    x = input_numbers(x, m.categories);
+    x = input_numbers(x, m.categories, m.codes);
     total = 0;
 $body
 end
 
-function x = input_numbers(given, categories)
+function x = input_numbers(given, categories, codes)
     if ~iscell(given)
         if any(cellfun(@iscell, categories))
             error('Some inputs are categories, so x must be a cell array.');
@@ -60,8 +60,15 @@ function x = input_numbers(given, categories)
                 continue
             elseif iscell(categories{j})
                 same = @(known) isequal(known, v) && ischar(known) == ischar(v);
-                codes = [find(cellfun(same, categories{j})) - 1, $unknown];
-                v = codes(1);
+                found = find(cellfun(same, categories{j}));
+                if ischar(v)
+                    found = [found, find(strcmp(categories{j}, strtrim(v)))];
+                    if isempty(strtrim(v)) && isempty(found)
+                        continue
+                    end
+                end
+                found = [codes{j}(found), $unknown];
+                v = found(1);
             elseif ischar(v)
                 error('Column %d of x must hold numbers.', j);
             end
@@ -95,12 +102,17 @@ def write(plan: Plan) -> bytes:
     best = ["[~, best] = max(y, [], 2);", "label = reshape(names.classes(best), [], 1);"]
     body += best if plan.classes else ["label = [];"]
 
-    known = plan.categories
+    known, codes = plan.categories, {}
+    for i, others in plan.other_spellings().items():
+        codes[i] = [*range(len(known[i])), *("NaN" if j == BLANK else j for j in others.values())]
+        known[i] += others
+    rows = (f"[{' '.join(map(str, codes.get(i, ())))}]" for i in range(len(plan.columns)))
     kinds = (_cell(known[i]) if i in known else "0" for i in range(len(plan.columns)))
     tables = [
         f"m.names.inputs = {_cell(str(column.name) for column in plan.columns)};",
         f"m.names.outputs = {_cell(plan.outputs)};",
         f"m.categories = {{{', '.join(kinds)}}};",
+        f"m.codes = {{{', '.join(rows)}}};",
     ]
     if plan.classes:
         numeric = not any(isinstance(label, str) for label in plan.classes)

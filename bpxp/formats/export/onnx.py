@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 import bpxp
 from bpxp.fitted.cells import UNKNOWN
 from bpxp.formats.export.formula import Formula
-from bpxp.formats.export.plan import Elementwise, Networks, Plan
+from bpxp.formats.export.plan import BLANK, Elementwise, Networks, Plan
 
 MAX_BYTES = 2 * 10**9  # protobuf's limit is 2 GiB
 
@@ -82,8 +82,15 @@ class _Graph:
         if not plan.categories:
             return "x"
         parts = ["x"] * bool(numeric)
-        for i, texts in enumerate(plan.category_texts().values()):
-            codes = {text: float(code) for code, text in enumerate(texts)} | {"": np.nan}
+        for i, exact in enumerate(plan.spellings().values()):
+            exact |= {"": BLANK}
+            # This opset cannot trim text, so a stray space at either end is listed too.
+            spaced = {
+                form % text: j for text, j in exact.items() for form in (" %s", "%s ", " %s ")
+            }
+            codes = {
+                text: np.nan if j == BLANK else float(j) for text, j in (spaced | exact).items()
+            }
             encoded = self.add(
                 "LabelEncoder",
                 self.pick("text", [i]),

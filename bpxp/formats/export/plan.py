@@ -10,10 +10,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bpxp.fitted import Column, FittedModel, Member
+from bpxp.fitted import Column, FittedModel, Member, cells
 from bpxp.fitted.transforms import Transform
 from bpxp.formats.export.formula import Formula
 from bpxp.nn.activations import Softmax
+
+BLANK = -1  # in a table of spellings, in place of an index
+_CASES = str.lower, str.upper, str.title, str.capitalize
+_USUAL_BLANKS = {"?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"}
 
 
 @dataclass(frozen=True)
@@ -99,8 +103,20 @@ class Plan:
         numbered = enumerate(self.columns)
         return {i: list(map(plain, c.categories)) for i, c in numbered if c.kind == "category"}
 
-    def category_texts(self) -> dict[int, list[str]]:
-        """The `categories`, for a format that knows them by their spelling alone."""
+    def other_spellings(self) -> dict[int, dict[str, int]]:
+        """What else the model reads as each category's index, or as `BLANK`: the usual cases."""
+        found = {}
+        for i, categories in self.categories.items():
+            words = [c for c in categories if isinstance(c, str)]
+            typed = {case(word) for word in words for case in _CASES} | _USUAL_BLANKS
+            texts = sorted(typed - set(map(str, categories)))
+            codes = np.nan_to_num(cells.read(np.array(texts, object), self.columns[i]), nan=BLANK)
+            pairs = zip(texts, codes.astype(int).tolist(), strict=True)
+            found[i] = {text: code for text, code in pairs if code != cells.UNKNOWN}
+        return found
+
+    def spellings(self) -> dict[int, dict[str, int]]:
+        """Every text with its index, for a format that knows categories by their spelling alone."""
         texts = {i: list(map(str, each)) for i, each in self.categories.items()}
         for i, each in texts.items():
             if len(set(each)) < len(each):
@@ -109,7 +125,8 @@ class Plan:
                     "text and not, and this format cannot tell the two apart. Fit with the column "
                     "as text, or export to .py or .m."
                 )
-        return texts
+        others = self.other_spellings()
+        return {i: {t: j for j, t in enumerate(each)} | others[i] for i, each in texts.items()}
 
     def limit(self, suffix: str, most: int) -> None:
         count = sum(layer.table.size for layer in self.layers)

@@ -29,6 +29,7 @@ inf = np.inf
 INPUTS = $inputs
 OUTPUTS = $outputs
 CATEGORIES = $categories  # by the position of their column
+SPELLINGS = $spellings  # other ways to write them, with -1 for a blank
 DATES = $dates
 
 
@@ -63,7 +64,8 @@ def _column(i, values):
         return values / np.timedelta64(1, "D")
     codes = {category: code for code, category in enumerate(CATEGORIES.get(i, ()))}
     numerals = [c for c in codes if str(c).removeprefix("-").replace(".", "", 1).isdecimal()]
-    codes = {float(c): codes[c] for c in numerals} | codes
+    others = {text: np.nan if code < 0 else code for text, code in SPELLINGS.get(i, {}).items()}
+    codes = {"": np.nan} | others | {float(c): codes[c] for c in numerals} | codes
     if values.dtype.kind in "Mm":
         values = values.astype(values.dtype.kind + "8[us]")
 
@@ -71,7 +73,8 @@ def _column(i, values):
         if value is None or repr(value) in ("''", "<NA>", "NaT") or value != value:
             return np.nan
         if i in CATEGORIES:
-            return codes.get(value, codes.get(str(value), $unknown))
+            forms = value, str(value), str(value).strip()
+            return next((codes[form] for form in forms if form in codes), $unknown)
         if i in DATES and not isinstance(value, (int, float, np.number)):
             if getattr(value, "tzinfo", None):
                 value = value.replace(tzinfo=None) - value.utcoffset()
@@ -109,6 +112,7 @@ def write(plan: Plan) -> bytes:
         inputs=repr(names),
         outputs=repr(plan.outputs),
         categories=repr(plan.categories),
+        spellings=repr(plan.other_spellings()),
         dates=[i for i, column in enumerate(plan.columns) if column.kind == "date"],
         named=not all(re.fullmatch(r"x?\d+", name) for name in names),
         returns=returns,

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from openpyxl.styles import Font, PatternFill
 from openpyxl.utils import get_column_letter as letter
 
 from bpxp.formats.export.formula import OPERATORS, Dialect
-from bpxp.formats.export.plan import Elementwise, Layer, Networks, Plan, plain
+from bpxp.formats.export.plan import BLANK, Elementwise, Layer, Networks, Plan, plain
 
 MAX_WEIGHTS = 250_000
 MAX_COLUMNS, MAX_FORMULA = 16_384, 8_192  # Excel's own limits
@@ -64,6 +65,10 @@ class _Book:
         cells = [_put(self.tables.cell(self.row, i), v) for i, v in enumerate([title, *values], 1)]
         return [f"Tables!${letter(cell.column)}${self.row}" for cell in cells[1:]]
 
+    @cached_property
+    def spellings(self) -> dict[int, dict[str, int]]:
+        return self.plan.spellings()
+
     def listing(self, title: str, values: Iterable[Any]) -> str:
         """A list down a column of "Tables", as a range."""
         return _span([self.table(title, [value])[0] for value in values])
@@ -71,15 +76,19 @@ class _Book:
     def number(self, i: int, cell: str) -> str:
         """The formula that reads a raw input. Text in a numeric column gives #VALUE!."""
         column = self.plan.columns[i]
-        if column.kind == "category":  # EXACT, as MATCH ignores case and takes * for a wildcard
-            known = self.listing(f"category of {column.name}", column.categories or [""])
-            first = self.row - len(column.categories or [""]) + 1
-            value = (
-                f'SUMPRODUCT(EXACT({known} & "", {cell} & "") * (ROW({known}) - {first - 2})) - 2'
-            )
-        else:
-            value = f"{cell} - DATE(1970, 1, 1)" if column.kind == "date" else f"{cell} + 0"
+        if column.kind == "category":
+            return self.category(column.name, self.spellings[i], cell)
+        value = f"{cell} - DATE(1970, 1, 1)" if column.kind == "date" else f"{cell} + 0"
         return f'IF({cell} = "", NA(), {value})'
+
+    def category(self, name: str, spellings: dict[str, int], cell: str) -> str:
+        """EXACT, as MATCH ignores case and takes * for a wildcard. No match leaves `UNKNOWN`."""
+        known = self.listing(f"category of {name}", spellings or [""])
+        codes = self.listing(f"index of {name}", list(spellings.values()) or [BLANK])
+        tidy = all(text == text.strip(" ") and "  " not in text for text in spellings)
+        text = f"TRIM({cell})" if tidy else f'{cell} & ""'
+        index = f'SUMPRODUCT(EXACT({known} & "", {text}) * ({codes} + 2)) - 2'
+        return f'IF(OR({text} = "", {index} = {BLANK}), NA(), {index})'
 
     def transform(self, step: Elementwise, source: list[str]) -> list[str]:
         tables = [self.table(f"{step.name} {name}", t.tolist()) for name, t in step.tables.items()]
@@ -113,7 +122,6 @@ class _Book:
 
 def write(plan: Plan) -> bytes:
     plan.limit(".xlsx", MAX_WEIGHTS)
-    plan.category_texts()  # formulas compare them as text
     book, names = _Book(plan), [str(column.name) for column in plan.columns]
     raw = book.cells(names, ["0"] * len(names))
     for cell, column, example in zip(raw, plan.columns, _example(plan), strict=True):

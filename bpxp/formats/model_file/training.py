@@ -159,6 +159,9 @@ def to_estimator(kind: str, model: FittedModel | None, parts: Parts, place: Plac
 
     cls = {"MLPRegressor": bpxp.MLPRegressor, "MLPClassifier": bpxp.MLPClassifier}[kind]
     parameters = parts["parameters"] | {"cv": _to_splitter(parts["parameters"].get("cv"))}
+    if parameters.get("precision") == "tf32":  # as its networks do, it keeps that only on a GPU
+        engine = Engine.choose(resolve(place["backend"], device=place["device"]), place["jit"])
+        parameters["precision"] = engine.inheriting("tf32").precision
     estimator = cls(**parameters, backend=place["backend"], jit=place["jit"])
     if model is None:
         return estimator

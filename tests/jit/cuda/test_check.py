@@ -100,6 +100,14 @@ def test_an_update_that_does_nothing_is_an_error_even_at_a_tiny_rate(precision, 
         bpxp.Network([2, 6, 1], backend="cupy", precision=precision).train(curve(), bpxp.Adam(1e-7))
 
 
+def test_an_estimator_in_tf32_goes_on_training_on_a_cpu(tmp_path):
+    (x, y), path = curve(), tmp_path / "model.bpxp"
+    options = {"hidden_layer_sizes": 4, "backend": "cupy", "precision": "tf32"}
+    bpxp.save(bpxp.MLPRegressor(**options).partial_fit(x, y[:, 0]), path)
+    assert bpxp.load(path).partial_fit(x, y[:, 0]).precision is None
+    assert bpxp.load(path, backend="cupy").precision == "tf32"
+
+
 def test_the_second_call_is_not_checked_again(monkeypatch):
     net = regressor(backend="cupy")
     with compiling("graph") as used:
