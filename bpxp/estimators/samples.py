@@ -61,15 +61,19 @@ def weights(weight: Any, rows: int) -> np.ndarray:
 
 
 def groups(given: Any, rows: int) -> np.ndarray:
-    """Labels from names of any kind, one for each row. A row with a blank is a group of its own."""
+    """Labels from names of any kind, one for each row."""
     names = np.asarray(as_table(given))
     if names.shape not in ((rows,), (rows, 1)):
         raise ValueError(
             f"groups has shape {names.shape}; it needs ({rows},): a name for each row."
         )
-    numbers: dict[Any, int] = {}
-    cells = enumerate(cells_of(names.ravel().astype(object)).tolist())
-    labels = labels_of([i if name is None else numbers.setdefault(name, i) for i, name in cells])
+    cells, numbers = cells_of(names.ravel().astype(object)).tolist(), dict[Any, int]()
+    if None in cells:  # taken for rows of their own, they might be tested on their twins
+        raise ValueError(
+            f"groups is blank in row {cells.index(None)}. If each name is typed only on its first "
+            "row, fill it down, as with pandas' ffill(). Give a lone row a name of its own."
+        )
+    labels = labels_of([numbers.setdefault(name, i) for i, name in enumerate(cells)])
     if not labels.any():
         raise ValueError("Every row is in one group, so none can be held out. Leave groups out.")
     return labels

@@ -18,6 +18,8 @@ from bpxp.jit import Engine
 
 _MOST_SCORES, _FEWEST_SCORED_ROWS = 20_000, 2000  # which settle a quantile to a part in 100
 _GRADIENTS, _FEWEST_GRADIENT_ROWS = 128, 16  # rows times outputs, to measure influence by
+_FAR_NARROWER = 2.0  # times; a smaller gain from another size of noise might be chance
+_TINY = np.finfo(float).tiny
 
 
 def calibrated(
@@ -53,6 +55,7 @@ def calibrated(
     posterior, scores = None, errors
     if expected:
         posterior, variances = expected
+        posterior = _in_proportion_if_borne_out(posterior, errors, variances[some], answers[some])
         scores = posterior.scores(errors, variances[some], answers[some])
     noise, scores = fit_noise(x[some], answers[some], scores, model.schema, groups, weight)
 
@@ -67,6 +70,22 @@ def calibrated(
     if not sparse.issparse(x):
         extent = with_design(extent, model.schema, x[some], actual[some], errors)
     return replace(model, intervals=Intervals(residuals, scores, weight, noise, extent, posterior))
+
+
+def _in_proportion_if_borne_out(
+    posterior: Posterior, errors: np.ndarray, variances: np.ndarray, answers: np.ndarray
+) -> Posterior:
+    """A surface of logs expects errors in proportion to the answers, which a blend's may not be."""
+
+    def log_width(way: Posterior) -> float:
+        """Of a typical interval that holds all these errors."""
+        scores = abs(way.scores(errors, variances, answers)).max(axis=0)
+        return float(np.log(way.size(variances, answers) * scores + _TINY).mean())
+
+    if posterior.level is None:
+        return posterior
+    even = replace(posterior, level=None)
+    return even if log_width(even) < log_width(posterior) - np.log(_FAR_NARROWER) else posterior
 
 
 def evidence(errors: np.ndarray, groups: np.ndarray, weight: np.ndarray | None) -> np.ndarray:

@@ -7,8 +7,9 @@ from bpxp.fitted.inputs import moments
 from bpxp.fitted.schema import Matrix
 
 _FEWEST_ROWS, _FEWEST_FOR_A_SHIFT = 20, 10
-_ONE_ORDER = 0.5  # in decades: the others must lie within a factor of three
-_FITS_BACK, _SHIFT_SURPRISE = 3, 8  # deviations of the others' logs: once corrected, and as it is
+# In decades: the others must lie within a factor of six, and a slip 3.5 times beyond them all.
+_ONE_ORDER, _CLEAR_GAP = 0.8, 0.55
+_FITS_BACK, _SHIFT_SURPRISE = 3, 6  # deviations of the others' logs: once corrected, and as it is
 _MOST_SLIPS, _TAIL = 0.02, 0.1  # of the rows
 _FEWEST_IN_TAIL = 8
 _LEAST_LEAP = 3.0  # from the farthest ordinary value to the nearest slip, as a ratio of distances
@@ -23,9 +24,9 @@ def mistyped(x: Matrix, y: np.ndarray) -> np.ndarray:
     for values in () if is_sparse(x) else y.T:
         known = np.flatnonzero(~np.isnan(values))
         wild = _shifted(values[known]) if len(known) >= _FEWEST_FOR_A_SHIFT else known[:0]
-        if len(
-            wild := np.union1d(wild, _wild(values[known])) if len(known) >= _FEWEST_ROWS else wild
-        ):
+        if len(known) >= _FEWEST_ROWS:
+            wild = np.union1d(wild, _wild(values[known]))
+        if len(wild):
             found.append(known[wild[~_explained(x[known], wild)]])
     return np.unique(np.concatenate(found))
 
@@ -40,9 +41,9 @@ def _shifted(values: np.ndarray) -> np.ndarray:
     if len(odd) > np.clip(_MOST_SLIPS * len(values), 1, _MOST_IN_ALL) or np.ptp(rest) > _ONE_ORDER:
         return odd[:0]
     fits_back = abs((decades - shifts)[odd] - rest.mean()) <= _FITS_BACK * rest.std()
-    return (
-        odd if (fits_back & (abs(decades[odd]) > _SHIFT_SURPRISE * rest.std())).all() else odd[:0]
-    )
+    surprising = abs(decades[odd]) > _SHIFT_SURPRISE * rest.std()
+    apart = np.maximum(decades[odd] - rest.max(), rest.min() - decades[odd]) > _CLEAR_GAP
+    return odd if (fits_back & surprising & apart).all() else odd[:0]
 
 
 def _wild(values: np.ndarray) -> np.ndarray:

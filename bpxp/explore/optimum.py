@@ -11,7 +11,9 @@ from bpxp.explore import goals
 from bpxp.explore.search import TOLERANCE, Search
 from bpxp.explore.space import Space, own_intervals, runs_of
 from bpxp.fitted import FittedModel, describe
-from bpxp.fitted.intervals import COVERAGE
+from bpxp.fitted.inputs import root_mean_square
+from bpxp.fitted.intervals import COVERAGE, Intervals
+from bpxp.nn.losses import Squared
 
 _FIRST_ROWS = 1024
 _FRONT = 15  # trade-offs that are tried between the goals' own optima
@@ -217,6 +219,17 @@ def _front(searches: list[Search], ends: np.ndarray, x: np.ndarray, rng: Any) ->
     return x[kept]
 
 
+def _unlearnt(model: FittedModel) -> list[str]:
+    """The outputs whose errors on unseen rows are as large as their own spread."""
+    own = model.intervals
+    if not (isinstance(own, Intervals) and own.extent and len(own.residuals)):
+        return []
+    if not isinstance(model.members[0].model.loss, Squared):  # the scale is then no deviation
+        return []
+    useless = root_mean_square(own.residuals) >= model.scaling.tables["scale"]
+    return np.array(model.outputs)[useless].tolist()
+
+
 def _described(
     model: FittedModel, space: Space, row: np.ndarray, runs: np.ndarray | None, coverage: float
 ) -> Optimum:
@@ -243,6 +256,8 @@ def _described(
                 )
 
     notes = [f"The intervals hold {coverage:.0%} of new runs."] if intervals else []
+    if unlearnt := _unlearnt(model):
+        notes.append(f"The model predicts {', '.join(unlearnt)} no better than its average does.")
     if stopped:
         notes.append(f"It lies on a bound of {', '.join(stopped)}: there may be better beyond.")
     if far:

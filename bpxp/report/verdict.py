@@ -181,8 +181,10 @@ def _values(findings: Findings, j: int) -> Verdict:
     sentences = [_winner(_answering(findings.model, j), lead, f"whose typical error is {rmse[1]}")]
     if found.quadratic is not None:
         lead = _lead(misses[0] ** 2, misses[2] ** 2, groups, trifle=1e-10 * actual.var())
-        result = {1: "does worse", 0: "is not clearly different", -1: "does better: prefer it"}
-        sentences.append(f"A full quadratic, whose typical error is {rmse[2]}, {result[lead]}.")
+        result = {1: "does worse", 0: "is not clearly different", -1: "does better"}
+        sentences.append(
+            f"A plain quadratic in every input, whose typical error is {rmse[2]}, {result[lead]}."
+        )
     details = [
         f"Of the predictions, {COVERAGE:.0%} are within "
         f"{figure(np.quantile(misses[0], COVERAGE, method='higher'))} of the actual values, "

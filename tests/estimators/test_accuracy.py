@@ -49,7 +49,7 @@ def test_probabilities_are_calibrated_despite_label_smoothing():
     y = rng.random(5000) < 1 / (1 + np.exp(2 - 6 * x[:, 0]))
     ours, ideal = (
         log_loss(y[600:], model.fit(x[:600], y[:600]).predict_proba(x[600:]))
-        for model in (MLPClassifier(solver="adam"), LogisticRegression(C=1e4))
+        for model in (MLPClassifier(solver="adam"), LogisticRegression(alpha=1 / 1e4))
     )
     assert ours < 1.1 * ideal
 

@@ -111,3 +111,18 @@ def test_a_skewed_target_keeps_its_mean_and_its_sign():
         answers = MLPRegressor().fit(x[:rows], y[:rows]).predict(x[800:])
         assert answers.min() > 0
         assert answers.mean() == pytest.approx(y[800:].mean(), rel=0.12)
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_a_slipped_point_is_found_among_values_that_span_a_factor_of_four(row):
+    rng = np.random.default_rng(row)
+    x, y = rng.random((150, 2)), np.append([53.4, 35.0, 70.2], rng.uniform(20, 80, 147))
+    assert not len(mistyped(x, y[:, None]))
+    y[row] *= 10
+    assert mistyped(x, y[:, None]).tolist() == [row]
+
+
+def test_groups_typed_on_their_first_rows_only_are_refused():
+    x, boards = np.arange(12.0)[:, None], ["a", None, None, "b", None, None] * 2
+    with pytest.raises(ValueError, match=r"blank in row 1.*ffill"):
+        bpxp.MLPRegressor().fit(x, x[:, 0], groups=boards)

@@ -90,3 +90,12 @@ def test_the_doubt_is_saved_and_fresh_rows_replace_it(runs, shape, tmp_path):
     before, after = model.describe(), loaded.calibrate(new, model.predict(new) + 0.1).describe()
     assert before.intervals.extent.untested(new, before.schema).any()
     assert not after.intervals.extent.untested(new, after.schema).any()
+
+
+def test_one_small_answer_that_a_blend_misses_does_not_widen_every_interval():
+    edges = [np.insert(pair, i, 0) for i in (2, 1, 0) for pair in CORNERS[:4, 2:]]
+    x = np.vstack([np.zeros((3, 3)), edges]) * [1, 15, 60] + [6, 45, 120]
+    y = [62.2, 61.94, 62.72, 13.41, 5.44, 48.23, 22.81, 13.26, 14.54, 43.03, 54.19]
+    y += [47.08, 55.88, 20.92, 24.91]
+    low, high = bpxp.MLPRegressor().fit(x, y).predict_interval(x[:1])
+    assert 40 < low[0] < 62 < high[0] < 85

@@ -189,3 +189,10 @@ def test_a_first_design():
     assert pdist(mixture).min() > 0.2
     with pytest.raises(ValueError, match="Only 4 runs"):
         bpxp.suggest(None, 5, bounds={"a": (0, 1), "b": (0, 1)}, whole=["a", "b"])
+
+
+def test_an_optimum_of_pure_noise_says_so(process):
+    rng = np.random.default_rng(1)
+    noise = bpxp.MLPRegressor().fit(rng.random((25, 3)), rng.normal(50, 2, 25))
+    assert "predicts y no better than its average" in str(bpxp.optimize(noise, maximize="y"))
+    assert "no better" not in str(bpxp.optimize(process[0], maximize="yield"))
