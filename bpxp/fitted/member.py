@@ -17,7 +17,7 @@ from bpxp.nn import propagation
 from bpxp.nn.activations import ACTIVATIONS
 from bpxp.nn.losses import Squared
 from bpxp.nn.model import Model
-from bpxp.training.feed import LARGE, block_size
+from bpxp.training.feed import block_size
 
 Inputs = Sequence[Transform]
 # Weights times rows: to repay compiling for a CPU in one call, and to gain by it in later ones.
@@ -25,7 +25,8 @@ _COMPILE_ABOVE, _COMPILE_REPEATED_ABOVE = 2e8, 1e5
 _OVERHEAD_ROWS = 25  # a call's own overhead takes about as long as so many
 # The numbers worked on at once: plain NumPy's should stay in the cache, and an engine's in memory.
 _IN_CACHE, _IN_MEMORY = 1 << 18, 1 << 22
-_ONE_BY_ONE = 4  # rows; for so few, a block would be mostly padding
+_ONE_BY_ONE = 12  # rows; for so few, a block would be mostly padding
+_FEW_ROWS, _ONE_THREADS_WORK = 256, 2e6  # and weights times rows; more repays a call's set-up
 
 
 def outputs(model: Model, w: Array, inputs: Inputs, x: Array, xp: Namespace) -> Array:
@@ -126,7 +127,7 @@ class Member:
         dtype = "float32" if use.float32 and self.weights.itemsize == 4 else "float64"
         rows = min(x.shape[0], max(1, _IN_MEMORY // x.shape[1]))
         size = 1 if rows <= _ONE_BY_ONE else block_size(model, rows)
-        few = x.shape[0] <= max(size, _ONE_BY_ONE)
+        few = x.shape[0] <= min(_FEW_ROWS, _ONE_THREADS_WORK / self.weights.size)
         key = function, size, few, dtype, engine.backend.name, engine.compiled
         run = self._idle.pop(key, None)  # so that no other thread uses it meanwhile
         if run is None:
@@ -150,9 +151,10 @@ class Member:
         backend, program = engine.backend, engine.program(job)
         with backend.active():
             w, inputs = backend.asarray(self.weights), on_backend(self.inputs, backend)
-        suits_one_thread = few_rows and backend.xp is np and self.weights.size < LARGE
-        if suits_one_thread and not self.model.changeable:
-            return program.bind(w, np.zeros((max(job.size, _ONE_BY_ONE), columns)), inputs)
+        if few_rows and backend.xp is np and not self.model.changeable:
+            return program.bind(
+                w, np.zeros((_ONE_BY_ONE if job.size == 1 else _FEW_ROWS, columns)), inputs
+            )
 
         def run(x: np.ndarray) -> np.ndarray:
             with backend.active():
