@@ -10,6 +10,9 @@ _FEWEST_ROWS, _FEWEST_FOR_A_SHIFT = 20, 10
 # In decades: the others must lie within a factor of six, and a slip 3.5 times beyond them all.
 _ONE_ORDER, _CLEAR_GAP = 0.8, 0.55
 _FITS_BACK, _SHIFT_SURPRISE = 3, 6  # deviations of the others' logs: once corrected, and as it is
+# In deviations of the others about their plane: a true value near zero is far off only in logs.
+_PLAIN_SURPRISE = 5.0
+_ROWS_PER_SLOPE = 2  # with fewer, the plane is taken to be level
 _MOST_SLIPS, _TAIL = 0.02, 0.1  # of the rows
 _FEWEST_IN_TAIL = 8
 _LEAST_LEAP = 3.0  # from the farthest ordinary value to the nearest slip, as a ratio of distances
@@ -24,6 +27,8 @@ def mistyped(x: Matrix, y: np.ndarray) -> np.ndarray:
     for values in () if is_sparse(x) else y.T:
         known = np.flatnonzero(~np.isnan(values))
         wild = _shifted(values[known]) if len(known) >= _FEWEST_FOR_A_SHIFT else known[:0]
+        if len(wild):
+            wild = wild[_off_the_plane(x[known], values[known], wild)]
         if len(known) >= _FEWEST_ROWS:
             wild = np.union1d(wild, _wild(values[known]))
         if len(wild):
@@ -44,6 +49,23 @@ def _shifted(values: np.ndarray) -> np.ndarray:
     surprising = abs(decades[odd]) > _SHIFT_SURPRISE * rest.std()
     apart = np.maximum(decades[odd] - rest.max(), rest.min() - decades[odd]) > _CLEAR_GAP
     return odd if (fits_back & surprising & apart).all() else odd[:0]
+
+
+def _off_the_plane(x: np.ndarray, values: np.ndarray, odd: np.ndarray) -> np.ndarray:
+    """Whether each odd row is far from the least-squares plane through the other rows."""
+    others = np.isin(np.arange(len(x)), odd, invert=True)
+    terms = np.ones((len(x), 1))
+    if others.sum() >= _ROWS_PER_SLOPE * x.shape[1]:
+        terms = np.hstack([terms, _standardised(x)])
+    slopes, _, rank, _ = np.linalg.lstsq(terms[others], values[others])
+    misses = values - terms @ slopes
+    deviation = np.sqrt(np.square(misses[others]).sum() / (others.sum() - rank))
+    return abs(misses[odd]) > _PLAIN_SURPRISE * deviation
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    mean, deviation = moments(x, None)
+    return np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
 
 
 def _wild(values: np.ndarray) -> np.ndarray:
@@ -71,8 +93,7 @@ def _explained(x: np.ndarray, wild: np.ndarray) -> np.ndarray:
     They do if it is far out in some column, if it shares a value with wild rows alone, or if the
     nearest row is wild as well, as on a narrow peak.
     """
-    mean, deviation = moments(x, None)
-    z = np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
+    z = _standardised(x)
     explained, ordinary = [], np.isin(np.arange(len(z)), wild, invert=True)
     low, high = np.quantile(z[ordinary], [0, 1], axis=0)
     for row in wild:

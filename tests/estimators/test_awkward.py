@@ -122,6 +122,21 @@ def test_a_slipped_point_is_found_among_values_that_span_a_factor_of_four(row):
     assert mistyped(x, y[:, None]).tolist() == [row]
 
 
+@pytest.mark.parametrize("rows", [15, 35, 200])
+def test_the_bottom_of_a_bowl_is_not_taken_for_a_slip(rows):
+    tables = np.random.default_rng(0).uniform(-1, 1, (400, rows, 5))
+    flagged = [len(mistyped(x, np.square(x).sum(axis=1, keepdims=True))) > 0 for x in tables]
+    assert np.mean(flagged) <= 0.005
+
+
+def test_a_point_slipped_downward_is_found_where_the_inputs_predict_the_target():
+    rng = np.random.default_rng(0)
+    x = rng.random((40, 2))
+    y = 20 + x @ [25, 15] + rng.normal(0, 2, 40)
+    y[7] /= 10
+    assert mistyped(x, y[:, None]).tolist() == [7]
+
+
 def test_groups_typed_on_their_first_rows_only_are_refused():
     x, boards = np.arange(12.0)[:, None], ["a", None, None, "b", None, None] * 2
     with pytest.raises(ValueError, match=r"blank in row 1.*ffill"):
