@@ -92,7 +92,9 @@ def stages(splits: list[Split], given: np.ndarray) -> np.ndarray | None:
 def users_folds(splits: list[Split], pooled: Pooled, given: np.ndarray, in_time: bool) -> Folds:
     """Their splits, of the pooled rows. Unless in time, a group follows its first row."""
     together = pooled.twins if in_time else pooled.groups[pooled.source]
-    leader = given[firsts(together)[together[firsts(pooled.source)]]]
+    group = together[firsts(pooled.source)]  # of each pooled row
+    first_row = firsts(together)[group]
+    leader = given[first_row]
     found = [Split(*(np.flatnonzero(np.isin(leader, rows)) for rows in split)) for split in splits]
     if not (found := [split for split in found if len(split.learn) and len(split.held)]):
         raise ValueError(

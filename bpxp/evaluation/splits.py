@@ -56,7 +56,11 @@ def fair_order(
     rng, n = np.random.default_rng(seed), groups.max() + 1
     ranked = np.lexsort((rng.random(n), means(strata[:, None], groups)[:, 0]))
     turns = (rng.random() + _GOLDEN * np.arange(n)) % 1
-    return ranked[np.argsort(turns if last is None else turns + np.bincount(groups, last)[ranked])]
+    if last is not None:
+        delays = np.bincount(groups, last)
+        turns = turns + delays[ranked]
+    order = np.argsort(turns)
+    return ranked[order]
 
 
 def with_own_rows(

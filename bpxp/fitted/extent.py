@@ -7,7 +7,7 @@ import numpy as np
 from bpxp.data.arrays import some_rows
 from bpxp.fitted.cells import UNKNOWN
 from bpxp.fitted.inputs import moments, root_mean_square, size_of
-from bpxp.fitted.schema import Matrix, Schema
+from bpxp.fitted.schema import Matrix, Schema, past
 
 _GAPS = 4  # the widest in each column
 _ROWS = 20_000  # a sample that shows the gaps and the axes well enough
@@ -112,26 +112,24 @@ class Extent:
 
     def _deviation(self, x: np.ndarray, ranges: np.ndarray, is_category: np.ndarray) -> np.ndarray:
         low, high = ranges.T
-        outside = _past(x, low, high)
+        outside = past(x, low, high)
         in_gap = np.zeros(x.shape)
         for start, end in zip(*self.gaps, strict=True):
-            in_gap = np.fmax(in_gap, np.minimum(x - start, end - x))
+            after_start, before_end = x - start, end - x
+            depth = np.minimum(after_start, before_end)
+            in_gap = np.fmax(in_gap, depth)
         distance = outside / self.spread + np.minimum(in_gap / self.spread, 1)
         distance[(low == high) & (outside > 0)] = 1  # a constant gives no scale to measure by
         doubt = _growth(distance) + np.isnan(x) * self.unseen[0]
         doubt += _NEW_CATEGORY * (is_category & (x == UNKNOWN)) * self.unseen[1]
 
         z = np.nan_to_num((np.clip(x, low, high) - self.centre) / self.spread)
-        off_axes = _growth(_past(z @ self.axes, *self.reach))
+        off_axes = _growth(past(z @ self.axes, *self.reach))
         off_axes[np.isnan(x) @ self.axes.any(axis=1)] = 0  # whose place on them is not known
         squares = doubt**2 + off_axes**2 @ self.axes.T**2
         unit = size_of(self.influence.T)
         influence, drift = self.influence.T / unit, self.drift.T / unit
         return unit * np.sqrt(squares @ influence**2 + outside @ drift**2)
-
-
-def _past(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return np.fmax(np.fmax(low - x, x - high), 0)
 
 
 def _growth(distance: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ class Schema:
     def widened(self, x: Matrix) -> Schema:
         """With ranges that take in these rows too."""
         new, old = ranges(x), self.ranges
-        wider = np.column_stack([np.fmin(old[:, 0], new[:, 0]), np.fmax(old[:, 1], new[:, 1])])
+        low, high = np.fmin(old[:, 0], new[:, 0]), np.fmax(old[:, 1], new[:, 1])
+        wider = np.column_stack([low, high])
         wider[self.is_category] = np.nan
         blanks = self.had_blanks if is_sparse(x) else self.had_blanks | np.isnan(x).any(axis=0)
         return Schema(self.columns, wider, self.named, blanks)
@@ -118,9 +119,16 @@ class Schema:
     def beyond(self, x: np.ndarray) -> np.ndarray:
         """How far each cell is outside its range, as a share of it; infinite for a new category."""
         low, high = self.ranges.T
-        outside = np.fmax(np.fmax(low - x, x - high), 0) / np.where(high > low, high - low, 1)
+        outside = past(x, low, high) / np.where(high > low, high - low, 1)
         outside[outside < np.where(high > low, _ROUNDING, _ROUNDING + _SINGLE * abs(low))] = 0
         return np.where(self.is_category & (x == cells.UNKNOWN), np.inf, outside)
+
+
+def past(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """How far each value lies outside its bounds; 0 for a blank."""
+    below, above = low - x, x - high
+    farther = np.fmax(below, above)
+    return np.fmax(farther, 0)
 
 
 def ranges(x: Matrix) -> np.ndarray:

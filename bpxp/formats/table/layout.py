@@ -125,7 +125,7 @@ def _lies_across(grid: pa.Table, reading: Reading) -> bool:
     named = (kinds[:, 0] == WORD).all() and len(set(cells[:, 0])) == len(grid) and not numbered
     repeats = len(set(cells[0, 1:])) <= grid.num_columns / 2 and (kinds[0] == WORD).all()
     headed = len(grid) > 2 and _is_scale(cells, kinds) if values[0] else not repeats
-    return named and not headed and not (values & words).any()
+    return bool(named and not headed and not (values & words).any())
 
 
 def _transposed(grid: pa.Table, rows: np.ndarray, reading: Reading) -> tuple[pa.Table, np.ndarray]:
@@ -147,7 +147,7 @@ def _is_scale(cells: np.ndarray, kinds: np.ndarray) -> bool:
     if len(steps) < 2 or not rest or not ((steps > 0).all() or (steps < 0).all()):
         return False
     if (first == np.arange(len(first))).all():  # pandas' default names
-        return (np.array(rest) % 1 > 0).mean() > 0.5
+        return bool((np.array(rest) % 1 > 0).mean() > 0.5)
     low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
     return len(rest) > 1 and bool((abs(first - (low + high) / 2) > 10 * (high - low)).all())
 
