@@ -43,6 +43,8 @@ NOT_AT_NEWEST = [
     "tests/estimators/test_awkward.py",
     "tests/estimators/test_few_rows.py",
     "tests/evaluation",
+    "tests/explore",
+    "tests/forecast",
     "tests/jit",
     "tests/nn/test_gradients.py",
 ]
