@@ -3,7 +3,7 @@
 import numpy as np
 
 from bpxp.data.arrays import is_sparse
-from bpxp.fitted.inputs import moments
+from bpxp.evaluation.twins import standardised
 from bpxp.fitted.schema import Matrix
 
 _FEWEST_ROWS, _FEWEST_FOR_A_SHIFT = 20, 10
@@ -56,16 +56,11 @@ def _off_the_plane(x: np.ndarray, values: np.ndarray, odd: np.ndarray) -> np.nda
     others = np.isin(np.arange(len(x)), odd, invert=True)
     terms = np.ones((len(x), 1))
     if others.sum() >= _ROWS_PER_SLOPE * x.shape[1]:
-        terms = np.hstack([terms, _standardised(x)])
+        terms = np.hstack([terms, standardised(x)])
     slopes, _, rank, _ = np.linalg.lstsq(terms[others], values[others])
     misses = values - terms @ slopes
     deviation = np.sqrt(np.square(misses[others]).sum() / (others.sum() - rank))
     return abs(misses[odd]) > _PLAIN_SURPRISE * deviation
-
-
-def _standardised(x: np.ndarray) -> np.ndarray:
-    mean, deviation = moments(x, None)
-    return np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
 
 
 def _wild(values: np.ndarray) -> np.ndarray:
@@ -93,7 +88,7 @@ def _explained(x: np.ndarray, wild: np.ndarray) -> np.ndarray:
     They do if it is far out in some column, if it shares a value with wild rows alone, or if the
     nearest row is wild as well, as on a narrow peak.
     """
-    z = _standardised(x)
+    z = standardised(x)
     explained, ordinary = [], np.isin(np.arange(len(z)), wild, invert=True)
     low, high = np.quantile(z[ordinary], [0, 1], axis=0)
     for row in wild:

@@ -98,7 +98,7 @@ def shared_error(data: Rows, twins: np.ndarray) -> float:
     if not within or len(sizes) < 2:
         return 1.0
     some = some_rows(len(sizes), min(_NEIGHBOUR_ROWS, max(2, _MOST_CELLS // data.x.shape[1])))
-    z, mean = _standardised(data.x[rows.firsts(twins)[some]]), rows.means(data.t, twins)[some]
+    z, mean = standardised(data.x[rows.firsts(twins)[some]]), rows.means(data.t, twins)[some]
     nearest = (cdist(z, z) + np.diag(np.full(len(z), np.inf))).argmin(axis=1)
     between = np.square(mean - mean[nearest]).sum(axis=1).mean() / 2
     common = max(0.0, between - within * np.mean(1 / sizes[some]))
@@ -107,10 +107,11 @@ def shared_error(data: Rows, twins: np.ndarray) -> float:
 
 def _ranked(x: np.ndarray) -> np.ndarray:
     """With each column's values evenly spaced, so that a skewed one's bulk does not look tight."""
-    return _standardised(np.column_stack([np.unique(c, return_inverse=True)[1] for c in x.T]) + 0.0)
+    return standardised(np.column_stack([np.unique(c, return_inverse=True)[1] for c in x.T]) + 0.0)
 
 
-def _standardised(x: Matrix) -> np.ndarray:
+def standardised(x: Matrix) -> np.ndarray:
+    """Each column in deviations from its mean, with 0 for a blank."""
     x = dense(x)
     mean, deviation = moments(x, None)
     return np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
