@@ -1,6 +1,7 @@
 """Targets that are plainly mistyped, as opposed to the far end of a long tail."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bpxp.data.arrays import is_sparse
 from bpxp.evaluation.twins import standardised
@@ -13,6 +14,7 @@ _FITS_BACK, _SHIFT_SURPRISE = 3, 6  # deviations of the others' logs: once corre
 # In deviations of the others about their plane: a true value near zero is far off only in logs.
 _PLAIN_SURPRISE = 5.0
 _ROWS_PER_SLOPE = 2  # with fewer, the plane is taken to be level
+_BENDS = 4.0  # Student's t, past which the others plainly rise or fall towards a row
 _MOST_SLIPS, _TAIL = 0.02, 0.1  # of the rows
 _FEWEST_IN_TAIL = 8
 _LEAST_LEAP = 3.0  # from the farthest ordinary value to the nearest slip, as a ratio of distances
@@ -52,15 +54,24 @@ def _shifted(values: np.ndarray) -> np.ndarray:
 
 
 def _off_the_plane(x: np.ndarray, values: np.ndarray, odd: np.ndarray) -> np.ndarray:
-    """Whether each odd row is far from the least-squares plane through the other rows."""
-    others = np.isin(np.arange(len(x)), odd, invert=True)
+    """Whether each odd row is far from the least-squares plane through the other rows.
+
+    One that they bend towards is not: it is the top of a peak, or the bottom of a bowl.
+    """
+    others, z = np.isin(np.arange(len(x)), odd, invert=True), standardised(x)
     terms = np.ones((len(x), 1))
     if others.sum() >= _ROWS_PER_SLOPE * x.shape[1]:
-        terms = np.hstack([terms, standardised(x)])
-    slopes, _, rank, _ = np.linalg.lstsq(terms[others], values[others])
-    misses = values - terms @ slopes
-    deviation = np.sqrt(np.square(misses[others]).sum() / (others.sum() - rank))
-    return abs(misses[odd]) > _PLAIN_SURPRISE * deviation
+        terms = np.hstack([terms, z])
+    columns = np.column_stack([values, cdist(z, z[odd])])
+    slopes, _, rank, _ = np.linalg.lstsq(terms[others], columns[others])
+    left, spare = columns - terms @ slopes, others.sum() - rank
+    misses, distances = left[:, 0], left[others, 1:]
+    size = np.linalg.norm(misses[others])
+    # The partial correlation r of the targets with nearness has t = r sqrt((spare - 1) / (1 - r²)).
+    least_r = _BENDS / np.sqrt(spare - 1 + _BENDS**2)
+    towards = -np.sign(misses[odd]) * (misses[others] @ distances)
+    bend = towards > least_r * size * np.linalg.norm(distances, axis=0)
+    return ~bend & (abs(misses[odd]) > _PLAIN_SURPRISE * size / np.sqrt(spare))
 
 
 def _wild(values: np.ndarray) -> np.ndarray:

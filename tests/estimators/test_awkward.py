@@ -129,6 +129,13 @@ def test_the_bottom_of_a_bowl_is_not_taken_for_a_slip(rows):
     assert np.mean(flagged) <= 0.005
 
 
+@pytest.mark.parametrize("rows", [15, 35])
+def test_the_top_of_a_sharp_peak_is_not_taken_for_a_slip(rows):
+    tables = np.random.default_rng(0).uniform(-0.5, 0.5, (400, rows, 5))
+    heights = 1 / (0.02 + np.square(tables).sum(axis=2, keepdims=True))
+    assert np.mean([len(mistyped(x, y)) > 0 for x, y in zip(tables, heights, strict=True)]) <= 0.005
+
+
 def test_a_point_slipped_downward_is_found_where_the_inputs_predict_the_target():
     rng = np.random.default_rng(0)
     x = rng.random((40, 2))
