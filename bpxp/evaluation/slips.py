@@ -1,10 +1,10 @@
 """Targets that are plainly mistyped, as opposed to the far end of a long tail."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # which loads its parts on first use
 
 from bpxp.data.arrays import is_sparse
-from bpxp.evaluation.twins import standardised
+from bpxp.fitted.inputs import standardised
 from bpxp.fitted.schema import Matrix
 
 _FEWEST_ROWS, _FEWEST_FOR_A_SHIFT = 20, 10
@@ -62,7 +62,7 @@ def _off_the_plane(x: np.ndarray, values: np.ndarray, odd: np.ndarray) -> np.nda
     terms = np.ones((len(x), 1))
     if others.sum() >= _ROWS_PER_SLOPE * x.shape[1]:
         terms = np.hstack([terms, z])
-    columns = np.column_stack([values, cdist(z, z[odd])])
+    columns = np.column_stack([values, scipy.spatial.distance.cdist(z, z[odd])])
     slopes, _, rank, _ = np.linalg.lstsq(terms[others], columns[others])
     left, spare = columns - terms @ slopes, others.sum() - rank
     misses, distances = left[:, 0], left[others, 1:]

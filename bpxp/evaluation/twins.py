@@ -7,11 +7,10 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from bpxp.data.arrays import dense, some_rows
+from bpxp.data.arrays import some_rows
 from bpxp.evaluation import rows
 from bpxp.evaluation.rows import Rows
-from bpxp.fitted.inputs import moments
-from bpxp.fitted.schema import Matrix
+from bpxp.fitted.inputs import standardised
 
 # Inputs that recur in use
 _FEW_LEVELS = 12  # in a column that is set, and not measured
@@ -108,13 +107,6 @@ def shared_error(data: Rows, twins: np.ndarray) -> float:
 def _ranked(x: np.ndarray) -> np.ndarray:
     """With each column's values evenly spaced, so that a skewed one's bulk does not look tight."""
     return standardised(np.column_stack([np.unique(c, return_inverse=True)[1] for c in x.T]) + 0.0)
-
-
-def standardised(x: Matrix) -> np.ndarray:
-    """Each column in deviations from its mean, with 0 for a blank."""
-    x = dense(x)
-    mean, deviation = moments(x, None)
-    return np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bpxp.data.arrays import is_sparse, some_rows
+from bpxp.data.arrays import dense, is_sparse, some_rows
 from bpxp.fitted.schema import Matrix, Schema, ranges
 from bpxp.fitted.transforms import Indicators, Logged, Scaled, SoftClipped, Transform
 
@@ -46,6 +46,13 @@ def moments(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, 
     mean = np.einsum("ij,ij->j", shares, unit) / total
     unit -= mean
     return low + span * mean, span * np.sqrt(np.einsum("ij,ij,ij->j", shares, unit, unit) / total)
+
+
+def standardised(x: Matrix) -> np.ndarray:
+    """Each column in deviations from its mean, with 0 for a blank."""
+    x = dense(x)
+    mean, deviation = moments(x, None)
+    return np.nan_to_num((x - mean) / np.where(deviation > 0, deviation, 1))
 
 
 def skewness(values: np.ndarray) -> np.ndarray:
