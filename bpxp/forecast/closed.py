@@ -3,22 +3,30 @@
 import numpy as np
 from scipy.special import bdtrc
 
+from bpxp.forecast.series import Series, same_phase
+
 _CYCLES = 8  # the latest, that are looked at
 _FEWEST_SHUT = 3  # of those. It may have been open in one
 _IN_A_ROW, _SELDOM = 6, 0.15  # cycles that suffice, beside this share of zeros at the other steps
 _BY_CHANCE = 0.01  # that some step would seem closed, were the zeros and blanks scattered
 _LONGEST = 1100  # steps in a season: a week of ten-minute ones
 _LONGEST_TO_FIND = 31
+_LONGER_CYCLES = 3  # of a longer season, so that one holiday does not hide a weekly opening
+_NEARLY_ALL = 0.8  # of the shut steps, and of the open ones, for a driver to tell them apart
 
 
 def applied(
-    forecasts: np.ndarray, y: np.ndarray, origins: np.ndarray, seasons: tuple[float, ...]
+    forecasts: np.ndarray, series: Series, origins: np.ndarray, seasons: tuple[float, ...]
 ) -> np.ndarray:
     """(..., origins, steps, targets), with 0 or NaN at each closed step, as its history has."""
-    for season in (int(each) for each in seasons if each % 1 == 0 and each <= _LONGEST):
-        closed, blank = _closed(y, origins, season)
-        phases = np.arange(forecasts.shape[-2]) % season
-        forecasts = np.where(closed[:, phases], np.where(blank, np.nan, 0)[:, phases], forecasts)
+    y, steps = series.y, np.arange(1, forecasts.shape[-2] + 1)
+    whole = [int(each) for each in seasons if each % 1 == 0 and each <= _LONGEST]
+    switched_on = _switched_on(series, origins, steps)
+    for season in whole:
+        closed, blank = (mask[:, (steps - 1) % season] for mask in _closed(y, origins, season))
+        for longer in (each for each in whole if each > season and each % season == 0):
+            closed &= ~_usually_open(y, origins, steps, longer)
+        forecasts = np.where(closed & ~switched_on, np.where(blank, np.nan, 0), forecasts)
     return forecasts
 
 
@@ -46,3 +54,33 @@ def _closed(y: np.ndarray, origins: np.ndarray, season: int) -> tuple[np.ndarray
     unlikely = season * bdtrc(shut - 1, cycles, share) < _BY_CHANCE
     closed = (nearly_always & unlikely) | (running & (share < _SELDOM))
     return closed, blank.sum(axis=1) > zero.sum(axis=1)
+
+
+def _usually_open(y: np.ndarray, origins: np.ndarray, steps: np.ndarray, season: int) -> np.ndarray:
+    """A mask (origins, steps, targets), by the latest seasons: Friday evenings, in a week."""
+    latest = same_phase(origins[:, None], steps, season)
+    rows = latest - season * np.arange(_LONGER_CYCLES)[:, None, None]
+    seen = (rows >= 0)[..., None]
+    was_open = seen & (abs(y[np.maximum(rows, 0)]) > 0)
+    return 2 * was_open.sum(axis=0) > seen.sum(axis=0)
+
+
+def _switched_on(series: Series, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A mask (origins, steps, targets) of those that a driver, such as the opening hours, opens.
+
+    Such a driver has had one value at the steps that were shut, and others at the rest.
+    """
+    past = series.before(int(origins.min()) + 1)
+    on = np.zeros((len(origins), len(steps), past.y.shape[1]), bool)
+    rows = np.minimum(origins[:, None] + steps, len(series.x) - 1)
+    for target, values in enumerate(past.y.T):
+        is_open = abs(values) > 0
+        is_shut = ~is_open & np.logical_or.accumulate(~np.isnan(values))
+        if is_open.any() and is_shut.any():
+            off = np.median(past.x[is_shut], axis=0)
+            agrees = (past.x == off) == is_shut[:, None]
+            shares = np.minimum(agrees[is_shut].mean(axis=0), agrees[is_open].mean(axis=0))
+            switches = np.flatnonzero(shares >= _NEARLY_ALL)
+            if len(switches):
+                on[..., target] = (series.x[:, switches] != off[switches]).all(axis=1)[rows]
+    return on

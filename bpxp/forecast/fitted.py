@@ -13,6 +13,7 @@ from bpxp.forecast.rolling import Trial
 from bpxp.forecast.series import Series, last_known, without
 from bpxp.forecast.shares import Shares
 from bpxp.forecast.spread import Spread
+from bpxp.forecast.swing import Swing
 from bpxp.jit import Engine
 
 _SYSTEM_GROWTH = 0.25  # the power of the step that a system's errors are first taken to grow by
@@ -38,8 +39,12 @@ class Fitted:
             scale, growth = _scale(methods, j), np.arange(1, steps + 1) ** _SYSTEM_GROWTH
             if methods.baselines:
                 growth = methods.baselines[j].growth(steps, len(history))
-            errors = scale.forward(actual[..., j]) - scale.forward(trial.forecasts[..., j])
-            spreads.append(Spread.of(errors, trial.origins, growth))
+            forecasts, swing = trial.forecasts[..., j], Swing()
+            if not Power.suits(trial.y[:, j]):
+                swing = Swing.of(forecasts[:, 0], actual[:, 0, j])
+            errors = scale.forward(actual[..., j]) - scale.forward(forecasts)
+            spread = Spread.of(swing.levelled(errors, forecasts), trial.origins, growth)
+            spreads.append(spread and replace(spread, swing=swing))
         tested = trial, tuple(spreads), np.ones(len(spreads))
         return cls(layout, history, methods, shares, *tested)
 
@@ -56,11 +61,14 @@ class Fitted:
         forecasts = self.forecast(history, 1, engine, rows - 1)[:, 0]
         actual, widening = self.methods.reading(history).y[rows], np.ones(len(self.spreads))
         for j, spread in enumerate(self.spreads):
-            scale, known = _scale(self.methods, j), ~np.isnan(actual[:, j] + forecasts[:, j])
-            if spread and known.any():
-                errors = scale.forward(actual[known, j]) - scale.forward(forecasts[known, j])
-                by_chance = special.fdtri(known.sum(), spread.freedom[0], 1 - _SELDOM) ** 0.5
-                ratio = np.hypot.reduce(errors, initial=0) / np.sqrt(known.sum()) / spread.sizes[0]
+            if not spread:
+                continue
+            scale = _scale(self.methods, j)
+            errors = scale.forward(actual[:, j]) - scale.forward(forecasts[:, j])
+            errors = spread.swing.levelled(errors, forecasts[:, j])
+            if len(errors := errors[~np.isnan(errors)]):
+                by_chance = special.fdtri(len(errors), spread.freedom[0], 1 - _SELDOM) ** 0.5
+                ratio = np.hypot.reduce(errors, initial=0) / np.sqrt(len(errors)) / spread.sizes[0]
                 widening[j] = ratio if ratio > by_chance else 1
         return replace(self, history=history, widening=widening)
 
@@ -80,6 +88,7 @@ class Fitted:
             if spread:
                 age, scale = len(y) - 1 - last[j], _scale(self.methods, j)
                 half = self.widening[j] * spread.half_widths(age + horizon, coverage)[age:]
+                half *= spread.swing.widths(forecast[:, j], coverage)
                 ends[..., j] = scale.back(scale.forward(forecast[:, j]) + np.array([-half, half]))
 
         # Whatever the drivers add beyond their range so far is a guess: it may be none, or double.

@@ -73,7 +73,7 @@ class Methods:
             found[SMOOTHING] = np.stack(each, axis=-1)
         for name, method in self.others.items():
             found[name] = method.forecast(series, origins, horizon, engine)
-        values = closed.applied(np.array(list(found.values())), series.y, origins, self.seasons)
+        values = closed.applied(np.array(list(found.values())), series, origins, self.seasons)
         values = floors.floored(values, series.y, origins, self.seasons, self.allow_negative)
         return dict(zip(found, np.where(self.reading.ready, values, np.nan), strict=True))
 

@@ -28,11 +28,17 @@ class Power:
         mean, deviation = moments(y[:, None], None)
         return cls(1.0, float(mean[0]), float(scale_for(mean, deviation)[0]), 1.0)
 
+    @staticmethod
+    def suits(y: np.ndarray) -> bool:
+        """Whether these values allow any power but 1."""
+        y = y[~np.isnan(y)]
+        return bool(y.max() > y.min() >= 0 and np.mean(y == 0) <= _MOST_ZEROS)
+
     @classmethod
     def each(cls, y: np.ndarray, powers: list[float]) -> list[Power]:
         """Those of the powers that these values allow, which include 1."""
         y = y[~np.isnan(y)]
-        if y.min() < 0 or np.mean(y == 0) > _MOST_ZEROS or y.min() == y.max():
+        if not cls.suits(y):
             return [cls.plain(y)]
         zero, unit = 0.0 if y.min() > 0 else -_SHIFT * float(y.mean()), float(y.mean())
         one = cls(1.0, zero, unit, float(y.min() - zero) / unit / 2)

@@ -4,13 +4,14 @@ The errors' size is a smooth, rising curve in the step. Few of them are independ
 the curve leans on how sizes usually grow, and the interval is Student's for so few errors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from bpxp.fitted.inputs import size_of
 from bpxp.forecast.knots import independent, knots, tents
+from bpxp.forecast.swing import Swing
 
 # Slopes are of log size on log step: a random walk's is 0.5, and pure noise's 0. These were set for
 # the coverage on a quarter of the M1, M3 and tourism competitions' series, and on simulated ones.
@@ -33,6 +34,7 @@ class Spread:
     shape: np.ndarray  # quantiles of |error| / size, at `_LEVELS`
     trust: float  # in that shape
     slope_beyond: float  # the last knot
+    swing: Swing = field(default_factory=Swing)  # by which the errors were levelled
 
     @classmethod
     def of(cls, errors: np.ndarray, origins: np.ndarray, growth: np.ndarray) -> Spread | None:

@@ -60,6 +60,7 @@ def _slips(
     far = abs(off) > _FAR
     if not far.any() or np.quantile(abs(off[:early][~far[:early]]), _NEARLY_ALL) > _TAME:
         return none
+    usual = x[:early][~far[:early]]  # the drivers, beside ordinary values
     far &= ~_recurs(far, rows, early, seasons)
     count, seen = np.cumsum(far), np.maximum(np.arange(1, len(far) + 1), early)
     far &= count[seen - 1] <= np.maximum(_FEW, _FEW_SHARE * seen)
@@ -73,7 +74,6 @@ def _slips(
     mistyped = (off < 0) | (abs(decades - decades.round()) * np.log(10) < _NEAR_A_DECADE)
 
     # A driver at an unusual value, such as a holiday's mark, may be the cause.
-    usual = x[:early][~far[:early]]
     low, high = np.quantile(usual, _USUAL_DRIVERS, axis=0)
     low, high = low - (high - low) / 2, high + (high - low) / 2
     driven = (x < np.maximum(low, usual.min(axis=0))) | (x > np.minimum(high, usual.max(axis=0)))

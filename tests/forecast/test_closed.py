@@ -7,6 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bpxp import Forecaster
 from bpxp.forecast import closed
+from bpxp.forecast.series import Series
+
+
+def undriven(y):
+    return Series(y, np.zeros((len(y), 0)), np.arange(len(y)))
 
 
 def shop(weeks, when_closed, open_on=()):
@@ -39,12 +44,63 @@ def test_a_day_that_opens_again_is_forecast():
 
 def test_a_closed_day_of_hours():
     y = np.where(np.arange(4 * 168) % 168 < 24, np.nan, 1)[:, None]
-    forecast = closed.applied(np.ones((1, 168, 1)), y, np.array([len(y) - 1]), (24, 168))
+    forecast = closed.applied(np.ones((1, 168, 1)), undriven(y), np.array([len(y) - 1]), (24, 168))
     assert_array_equal(forecast[0], y[:168])
 
 
 @pytest.mark.parametrize("share", [0.1, 0.4, 0.8])
 def test_scattered_blanks_close_nothing(share):
     y = np.where(np.random.default_rng(0).random((56, 200)) < share, np.nan, 1)
-    forecast = closed.applied(np.ones((1, 7, 200)), y, np.array([55]), (7,))
+    forecast = closed.applied(np.ones((1, 7, 200)), undriven(y), np.array([55]), (7,))
     assert np.isnan(forecast).any(axis=1).mean() < 0.02
+
+
+def test_an_evening_that_opens_once_a_week_is_open():
+    hours = np.arange(5 * 168)
+    is_open = (hours % 24 >= 9) & (hours % 24 < np.where(hours // 24 % 7 == 4, 22, 18))
+    y, origins = 1.0 * is_open[:, None], np.arange(3 * 168, 4 * 168)
+    forecasts = closed.applied(np.ones((168, 168, 1)), undriven(y), origins, (24, 168))
+    assert_array_equal(forecasts, y[origins[:, None] + np.arange(1, 169)])
+
+
+def opening(sundays):
+    days = pd.date_range("2024-01-01", periods=147)
+    x = pd.DataFrame({"open": 1.0 * (days.day_of_week < 6)}, days)
+    x.iloc[[17, 51, 94]], x.iloc[[7 * week + 6 for week in sundays]] = 0, 1
+    return pd.Series(np.random.default_rng(0).poisson(100 * x.open) + 0.0, days), x
+
+
+def test_a_driver_opens_a_closed_day():
+    y, x = opening(sundays=[0, 5, 10, 15, 20])
+    f = Forecaster().fit(y[:140], x[:140])
+    assert f.predict(7, x[140:]).iloc[-1] == pytest.approx(100, abs=15)
+    assert f.predict(7, 0 * x[140:]).iloc[-1] == 0
+
+
+def test_another_driver_does_not_and_a_marked_holiday_is_no_slip():
+    y, x = opening(sundays=[])
+    x["promotion"] = np.isin(np.arange(147), [8, 30, 73, 100, 146])
+    assert Forecaster().fit(y[:140], x[:140]).predict(7, x[140:]).iloc[-1] == 0  # or it warns
+
+
+def wet_season(rng):
+    mean = 200 * np.exp(-((np.arange(12 * 25) % 12 - 6) ** 2) / 3)
+    return (mean * rng.gamma(6, 1 / 6, len(mean))).round(), mean > 100, 12
+
+
+def weekends_only(rng):
+    is_open = np.arange(7 * 35) % 7 > 4
+    return is_open * rng.normal(200, 20, len(is_open)), is_open, 7
+
+
+@pytest.mark.parametrize("simulate", [wet_season, weekends_only])
+def test_intervals_hold_at_the_busy_times_and_are_narrow_at_the_rest(simulate):
+    inside = []
+    for seed in range(6):
+        y, busy, season = simulate(np.random.default_rng(seed))
+        steps = 5 * season
+        low, high = Forecaster(season=season).fit(y[:-steps]).predict_interval(steps)
+        y, busy = y[-steps:], busy[-steps:]
+        inside += list(((low <= y) & (y <= high))[busy])
+        assert np.median((high - low)[~busy]) < 0.2 * np.median((high - low)[busy])
+    assert 0.82 < np.mean(inside) < 0.99

@@ -14,6 +14,7 @@ from bpxp.forecast.series import Series
 from bpxp.forecast.shares import Shares
 from bpxp.forecast.smoothers import LONGEST_TO_ADAPT, Smoother
 from bpxp.forecast.spread import Spread
+from bpxp.forecast.swing import Swing
 from bpxp.forecast.timeline import Timeline
 from bpxp.formats.model_file import tags
 from bpxp.formats.model_file.shapes import check_model, expect
@@ -42,6 +43,7 @@ _RECORDS: dict[str, type] = {
     "forecast_shares": Shares,
     "forecast_trial": rolling.Trial,
     "spread": Spread,
+    "swing": Swing,
 }
 KINDS = tags.KINDS | {tag: record(cls) for tag, cls in _RECORDS.items()}
 
