@@ -11,8 +11,7 @@ from bpxp.explore import goals
 from bpxp.explore.search import TOLERANCE, Search
 from bpxp.explore.space import Space, own_intervals, runs_of
 from bpxp.fitted import FittedModel, describe
-from bpxp.fitted.inputs import root_mean_square
-from bpxp.fitted.intervals import COVERAGE, Intervals
+from bpxp.fitted.intervals import COVERAGE
 from bpxp.nn.losses import Squared
 
 _FIRST_ROWS = 1024
@@ -221,13 +220,13 @@ def _front(searches: list[Search], ends: np.ndarray, x: np.ndarray, rng: Any) ->
 
 def _unlearnt(model: FittedModel) -> list[str]:
     """The outputs whose errors on unseen rows are as large as their own spread."""
-    own = model.intervals
-    if not (isinstance(own, Intervals) and own.extent and len(own.residuals)):
+    tested = all(own.extent and len(own.residuals) for own in own_intervals(model))
+    if not (model.intervals and tested):
         return []
     if not isinstance(model.members[0].model.loss, Squared):  # the scale is then no deviation
         return []
-    useless = root_mean_square(own.residuals) >= model.scaling.tables["scale"]
-    return np.array(model.outputs)[useless].tolist()
+    errors = model.intervals.residuals / model.scaling.tables["scale"]
+    return np.array(model.outputs)[np.nanmean(np.square(errors), axis=0) >= 1].tolist()
 
 
 def _described(

@@ -196,3 +196,10 @@ def test_an_optimum_of_pure_noise_says_so(process):
     noise = bpxp.MLPRegressor().fit(rng.random((25, 3)), rng.normal(50, 2, 25))
     assert "predicts y no better than its average" in str(bpxp.optimize(noise, maximize="y"))
     assert "no better" not in str(bpxp.optimize(process[0], maximize="yield"))
+
+
+def test_so_does_one_of_several_targets_that_were_fitted_apart():
+    rng = np.random.default_rng(1)
+    x, noise = rng.random((25, 3)), rng.normal(50, 2, 25)
+    model = bpxp.MLPRegressor().fit(x, np.column_stack([[np.nan, *x[1:, 0]], noise]))
+    assert "predicts y1 no better than its average" in str(bpxp.optimize(model, maximize="y1"))
