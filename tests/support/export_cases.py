@@ -225,6 +225,7 @@ def loose_spellings():
         "heizöl",
         "HEIZÖL ",
         "N/A",
+        "#N/A",
         " ",
         "Öle",
         "gas",

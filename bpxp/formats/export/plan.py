@@ -11,13 +11,14 @@ from typing import Any, Literal
 import numpy as np
 
 from bpxp.fitted import Column, FittedModel, Member, cells
+from bpxp.fitted.spelling import BLANKS
 from bpxp.fitted.transforms import Transform
 from bpxp.formats.export.formula import Formula
 from bpxp.nn.activations import Softmax
 
 BLANK = -1  # in a table of spellings, in place of an index
 _CASES = str.lower, str.upper, str.title, str.capitalize
-_USUAL_BLANKS = {"?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"}
+_USUAL_BLANKS = {"NA", "NaN", *BLANKS, *map(str.upper, BLANKS)} - {""}
 
 
 @dataclass(frozen=True)
