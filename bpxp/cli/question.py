@@ -86,7 +86,7 @@ def ask(
     if used and not (classify or outliers == "keep"):
         slips = _mistyped(frame.loc[y.index, used], y)
         y = y.drop(slips)
-    related = relate(frame.loc[y.index, others], used, group)
+    related = relate(frame[others], y.index, used, group)
     unusable = {
         n: why for n, why in related.unusable.items() if n in used and n not in chosen + kept
     }
@@ -129,7 +129,8 @@ def ask(
 
 
 def _mistyped(x: pd.DataFrame, y: pd.DataFrame) -> pd.Index:
-    return y.index[mistyped(Schema.survey(x).read(x), y.to_numpy())]
+    schema = Schema.survey(x)
+    return y.index[mistyped(schema.read(x), y.to_numpy(), schema.is_category)]
 
 
 def answers(targets: pd.DataFrame, classify: bool) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from bpxp.cli.console import count, listed
 from bpxp.cli.files import find, says_none
 from bpxp.evaluation import columns, ids, rows, specimens
+from bpxp.formats.table import source_rows
 
 _MANY_CATEGORIES = 6  # fewer are most likely the levels of a factor
 
@@ -19,18 +20,17 @@ class Relations(NamedTuple):
     unusable: dict[str, str]  # columns that only say which group or reading a row is, and why
 
 
-def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) -> Relations:
-    """For the rows to learn from. The table has all their columns that may be used, but targets."""
-    table = table.assign(**{n: ids.filled_down(table[n]) for n in table if ids.is_id_name(n)})
+def relate(
+    table: pd.DataFrame, learn: pd.Index, inputs: list[str], group: Sequence[str] | None
+) -> Relations:
+    """For the rows to `learn` from. The table has every row, and every column but the targets."""
     if says_none(table, group):
         return Relations(None, "", {})
-    if group:
-        names = find(table, group)
-        groups = columns.labels(table[names])
-        if not groups.any():
-            raise ValueError(f"Every row has the same {listed(names)}; give another --group.")
-        idle = [n for n in names if table[n].dtype.kind == "O" or ids.is_id_name(n)]
-        return _found(groups, f"the same {listed(names)}", dict.fromkeys(idle, "groups"))
+    names = find(table, group)
+    naming = [name for name in table if name in names or ids.is_id_name(name)]
+    table = table.assign(**{name: ids.filled_down(table[name]) for name in naming}).loc[learn]
+    if names:
+        return _as_asked(table[names])
 
     found, unusable = list[tuple[np.ndarray, str]](), {}
     if counter := ids.replicate_counter(table[inputs]):
@@ -47,6 +47,19 @@ def relate(table: pd.DataFrame, inputs: list[str], group: Sequence[str] | None) 
     groups, reason = found[-1]
     joined = rows.in_either(found[0][0], groups)
     return _found(joined if joined.max() + 1 >= ids.FEWEST_GROUPS else groups, reason, unusable)
+
+
+def _as_asked(names: pd.DataFrame) -> Relations:
+    if (blank := names.isna().all(axis=1)).any():  # left alone, it might be tested on its twins
+        raise ValueError(
+            f"Row {source_rows(names[blank])[0]} has no {listed(names)}, which --group needs. "
+            "Type its group there, or a name of its own if it stands alone."
+        )
+    groups = columns.labels(names)
+    if not groups.any():
+        raise ValueError(f"Every row has the same {listed(names)}; give another --group.")
+    idle = [n for n in names if names[n].dtype.kind == "O" or ids.is_id_name(n)]
+    return _found(groups, f"the same {listed(names)}", dict.fromkeys(idle, "groups"))
 
 
 def familiar(x: pd.DataFrame) -> list[str]:

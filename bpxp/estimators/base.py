@@ -29,7 +29,7 @@ from bpxp.estimators.selection import Contest, Outcome, Unseen
 from bpxp.estimators.settings import SOLVERS, STOCHASTIC, Parameters, Settings, read_settings
 from bpxp.estimators.tally import Tally
 from bpxp.estimators.training import Trainer
-from bpxp.evaluation.rows import Rows, labels_of
+from bpxp.evaluation.rows import Rows
 from bpxp.evaluation.truth_tables import rows_a_case
 from bpxp.fitted import FittedModel, Schema, cells, frames, member
 from bpxp.fitted.inputs import Summary, scale_for
@@ -104,7 +104,7 @@ class BaseMLP(Parameters, FittedAttributes, BaseEstimator, ABC):
             data, kept = new._rows(X, y, weight, stage, schema)
         own = None if X_val is None else new._rows(X_val, y_val, sample_weight_val, "more")[0]
         if groups is not None:
-            groups = labels_of(samples.groups(groups, len(y))[kept])
+            groups = samples.groups(groups, len(y), kept)
         given = Given(data, kept, groups, cv if isinstance(cv, list) else None, own)
         new._fit(
             given, settings, Deadline(began + settings.time_limit) if settings.time_limit else None

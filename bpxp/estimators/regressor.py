@@ -111,10 +111,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Base `predict_interval` on these rows, which must not have been trained on."""
-        outputs, data = self._scaled(self._answers(X)), self._rows(X, y, None, "more")[0]
+        outputs, (data, kept) = self._scaled(self._answers(X)), self._rows(X, y, None, "more")
         related = find_twins(data, self.model_.schema.is_category)
         if groups is not None:
-            related = with_twins(samples.groups(groups, len(related)), related)
+            related = with_twins(samples.groups(groups, len(outputs), kept), related)
         self._calibrate(data, Unseen(outputs), related, None)
         return self
 
@@ -209,7 +209,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if keep or type(self._named_loss()) is not Squared:  # the others are meant for long tails
             return kept[:0]
         y = _values(samples.blanks_for_masked(y)[kept])
-        if len(rows := kept[wild := mistyped(x, y)]):
+        if len(rows := kept[wild := mistyped(x, y, self.model_.schema.is_category)]):
             shown, wild = rows[:_MOST_NAMED], wild[:_MOST_NAMED]
             worst = y[wild, abs(y[wild] - np.median(y, axis=0)).argmax(axis=1)]
             named = ", ".join(f"{row} ({value:g})" for row, value in zip(shown, worst, strict=True))

@@ -60,17 +60,18 @@ def weights(weight: Any, rows: int) -> np.ndarray:
     return np.full(rows, weight)
 
 
-def groups(given: Any, rows: int) -> np.ndarray:
-    """Labels from names of any kind, one for each row."""
+def groups(given: Any, rows: int, kept: np.ndarray) -> np.ndarray:
+    """Labels for the rows that are `kept`, from names of any kind for all of them."""
     names = np.asarray(as_table(given))
     if names.shape not in ((rows,), (rows, 1)):
         raise ValueError(
             f"groups has shape {names.shape}; it needs ({rows},): a name for each row."
         )
-    cells, numbers = cells_of(names.ravel().astype(object)).tolist(), dict[Any, int]()
+    cells, numbers = cells_of(names.ravel().astype(object))[kept].tolist(), dict[Any, int]()
     if None in cells:  # taken for rows of their own, they might be tested on their twins
+        row = kept[cells.index(None)]
         raise ValueError(
-            f"groups is blank in row {cells.index(None)}. If each name is typed only on its first "
+            f"groups is blank in row {row}. If each name is typed only on its first "
             "row, fill it down, as with pandas' ffill(). Give a lone row a name of its own."
         )
     labels = labels_of([numbers.setdefault(name, i) for i, name in enumerate(cells)])

@@ -31,7 +31,8 @@ def is_id_name(name: str) -> bool:
 def filled_down(column: pd.Series) -> pd.Series:
     """An ID that is typed only on the first of its rows, as in merged cells, on all of them."""
     known = column.dropna()
-    once = len(known) <= len(column) / 2 and known.is_unique and column.notna().iloc[0]
+    typed_again = (known == known.shift()).any()
+    once = len(known) <= len(column) / 2 and not typed_again and column.notna().iloc[0]
     return column.ffill() if once else column
 
 

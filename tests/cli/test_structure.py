@@ -86,14 +86,28 @@ def test_specimens_are_found_however_they_are_typed():
         (measured.assign(ref=2001 + each), ["ref"]),
         (measured.assign(Patient=merged_cells), ["Patient"]),
     ]:
-        found = relate(form, list(form), None)
+        found = relate(form, form.index, list(form), None)
         assert (found.groups.tolist(), list(found.unusable)) == (each.tolist(), unusable)
+
+
+def test_a_group_that_is_typed_on_its_first_row_takes_in_the_rest(run):
+    table = things(12, 4).rename(columns={"thing": "board"})
+    table.loc[0, "y"] = np.nan  # the first name is on a row that is not learnt from
+    table.assign(board=table.board.mask(table.board.duplicated())).to_csv("t.csv", index=False)
+    said = run("train t.csv --group board --folds 1").out
+    assert "12 groups of rows with the same board" in said
+
+
+def test_a_row_with_no_group_is_refused(run):
+    table = things(12, 4)
+    table.assign(thing=table.thing.mask(table.index == 5)).to_csv("t.csv", index=False)
+    assert "Row 7 has no thing" in run("train t.csv --group thing", status=1).err
 
 
 def test_a_factor_that_several_columns_describe_is_no_specimen():
     grid = pd.DataFrame(np.indices((12, 4, 4, 5)).reshape(4, -1).T, columns=list("abcd"))
     table = grid.assign(area=np.random.default_rng(0).normal(size=12)[grid.a])
-    assert relate(table, list(table), None).groups is None
+    assert relate(table, table.index, list(table), None).groups is None
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -101,7 +115,7 @@ def test_unrelated_rows_are_not_grouped(seed):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(50, 8, (300, 3)).round(), columns=["age", "celsius", "score"])
     table = table.assign(fahrenheit=1.8 * table.celsius + 32, level=rng.integers(1, 4, 300))
-    assert relate(table, list(table), None).groups is None
+    assert relate(table, table.index, list(table), None).groups is None
 
 
 @pytest.mark.parametrize("time", ["day", "date", "nothing"])

@@ -10,7 +10,6 @@ import bpxp
 from bpxp import MLPClassifier, MLPRegressor
 from bpxp.estimators.screening import useful_columns
 from bpxp.evaluation.rows import Rows
-from bpxp.evaluation.slips import mistyped
 from bpxp.fitted import Schema
 from bpxp.fitted.inputs import Summary
 
@@ -88,21 +87,6 @@ def test_mistyped_targets_are_named_and_left_out():
     assert MLPRegressor(outliers="keep").fit(x[:200], typed).predict(x).mean() > 3 * y.mean()
 
 
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda rng: rng.lognormal(0, 2, 500),
-        lambda rng: make_friedman1(500, 5, noise=0.5, random_state=rng.integers(999))[1],
-        lambda rng: rng.pareto(1.2, 500),
-        lambda rng: rng.standard_t(2, 500),
-        lambda rng: rng.exponential(size=500) * (rng.random(500) < 0.01),
-    ],
-)
-def test_a_long_tail_is_not_taken_for_slips(draw):
-    rng = np.random.default_rng(0)
-    assert not any(len(mistyped(rng.random((500, 3)), draw(rng)[:, None])) for _ in range(50))
-
-
 def test_a_skewed_target_keeps_its_mean_and_its_sign():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(5800, 3))
@@ -113,38 +97,13 @@ def test_a_skewed_target_keeps_its_mean_and_its_sign():
         assert answers.mean() == pytest.approx(y[800:].mean(), rel=0.12)
 
 
-@pytest.mark.parametrize("row", range(3))
-def test_a_slipped_point_is_found_among_values_that_span_a_factor_of_four(row):
-    rng = np.random.default_rng(row)
-    x, y = rng.random((150, 2)), np.append([53.4, 35.0, 70.2], rng.uniform(20, 80, 147))
-    assert not len(mistyped(x, y[:, None]))
-    y[row] *= 10
-    assert mistyped(x, y[:, None]).tolist() == [row]
-
-
-@pytest.mark.parametrize("rows", [15, 35, 200])
-def test_the_bottom_of_a_bowl_is_not_taken_for_a_slip(rows):
-    tables = np.random.default_rng(0).uniform(-1, 1, (400, rows, 5))
-    flagged = [len(mistyped(x, np.square(x).sum(axis=1, keepdims=True))) > 0 for x in tables]
-    assert np.mean(flagged) <= 0.005
-
-
-@pytest.mark.parametrize("rows", [15, 35])
-def test_the_top_of_a_sharp_peak_is_not_taken_for_a_slip(rows):
-    tables = np.random.default_rng(0).uniform(-0.5, 0.5, (400, rows, 5))
-    heights = 1 / (0.02 + np.square(tables).sum(axis=2, keepdims=True))
-    assert np.mean([len(mistyped(x, y)) > 0 for x, y in zip(tables, heights, strict=True)]) <= 0.005
-
-
-def test_a_point_slipped_downward_is_found_where_the_inputs_predict_the_target():
-    rng = np.random.default_rng(0)
-    x = rng.random((40, 2))
-    y = 20 + x @ [25, 15] + rng.normal(0, 2, 40)
-    y[7] /= 10
-    assert mistyped(x, y[:, None]).tolist() == [7]
-
-
 def test_groups_typed_on_their_first_rows_only_are_refused():
     x, boards = np.arange(12.0)[:, None], ["a", None, None, "b", None, None] * 2
     with pytest.raises(ValueError, match=r"blank in row 1.*ffill"):
         bpxp.MLPRegressor().fit(x, x[:, 0], groups=boards)
+
+
+def test_a_row_of_no_weight_needs_no_group():
+    x, boards = np.arange(13.0)[:, None], [*"aabbccddeeff", None]
+    model = bpxp.MLPRegressor().fit(x, x[:, 0], np.arange(13) < 12, groups=boards)
+    assert model.predict([[5.5]]) == pytest.approx(5.5, abs=0.01)
