@@ -29,6 +29,7 @@ CONSTRUCTION = {
     "Unknown loss": lambda: Network([4, 3], loss="hinge"),
     "Unknown init": lambda: Network([4, 3], init="zeros"),
     "Unknown backend 'cuda'.*'cupy'": lambda: Network([4, 3], backend="cuda"),
+    "no device 'cuda'.*backend='cupy'": lambda: Network([4, 3], device="cuda"),
     "dtype must be": lambda: Network([4, 3], dtype="float16"),
     "softmax over one output": lambda: Network([4, 1], output="softmax"),
     "needs output='exp'": lambda: Network([4, 1], output="linear", loss="poisson"),

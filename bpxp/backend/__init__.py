@@ -106,6 +106,8 @@ def resolve(backend: Any = "numpy", dtype: Any = "float32", device: Any = None) 
         card = gpu.find(device)
         xp = import_module("bpxp.backend.gpu_namespace").xp
         return Backend(module, xp, card, _dtype_name(dtype))
+    if module == "numpy" and device not in (None, "cpu"):
+        raise ValueError(f"NumPy has no device {device!r}. For a GPU, pass backend='cupy'.")
     probe = import_module(module).empty(0, device=device)
     xp = np if module == "numpy" else compat.array_namespace(probe)
     return Backend(module, xp, compat.device(probe), _dtype_name(dtype))

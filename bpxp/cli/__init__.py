@@ -1,5 +1,7 @@
 """The `bpxp` command. Heavy libraries load only once a command runs."""
 
+import atexit
+import gc
 import os
 import sysconfig
 import warnings
@@ -34,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int | str | None:
     shell.set_up_streams()
     if arguments is None:  # or on Windows, Typer would take the * in "2*a <= 1" for files' names
         arguments = shell.arguments()
+        atexit.register(gc.freeze)  # a last hunt for garbage would take up to half a second
     heard: dict[str, None] = {}
     with warnings.catch_warnings():
         # Every fit may give the same warning, so each is said once, at the end.

@@ -51,6 +51,11 @@ class _Signal(NamedTuple):
 
 def read_genfunction(path: Path, **options: Any) -> Net | DelayNet:
     text = path.read_text("utf-8-sig", errors="replace")
+    if text.splitlines()[1:2] == ["% A neural network, exported by bpxp."]:
+        raise ValueError(
+            f"{path.name} is an export for MATLAB to run, and cannot be read back. Keep a model "
+            "with bpxp.save, and open it with bpxp.load."
+        )
     with reading(path):
         flow = _Flow(*_main_function(text))
         output = _processing(len(flow.layers[-1]), flow.result.steps[::-1])

@@ -204,6 +204,13 @@ def _values(findings: Findings, j: int) -> Verdict:
     return Verdict(found.actual.columns[j], headline, sentences, details, list(models), scores)
 
 
+def _knows_the_odds(found: Assessment, actual: np.ndarray) -> bool:
+    """Whether its log loss is clearly below that of the classes' shares, as with a rare class."""
+    ours = found.outputs[np.arange(len(actual)), actual].clip(min=np.finfo(float).tiny)
+    shares = np.bincount(actual) / len(actual)
+    return _lead(-np.log(ours), -np.log(shares[actual]), found.groups) > 0
+
+
 def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
     found = findings.tested
     actual = np.searchsorted(classes, found.actual.iloc[:, 0].to_numpy())
@@ -219,6 +226,12 @@ def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
     headline = f"The model picks the right class for {accuracy[0]} of unseen rows."
     if wrong[0].mean() >= guess.mean():
         headline = f"{headline[:-1]}, no better than guessing."
+        if _knows_the_odds(found, actual):
+            headline = (
+                f"The model's probabilities are informative, though its picks, right for "
+                f"{accuracy[0]} of unseen rows, are no better than always answering "
+                f"“{classes[commonest]}”."
+            )
     lead = _lead(wrong[0], wrong[1], found.groups)
     sentences = [_winner(findings.model, lead, f"which gets {accuracy[1]} right")]
     details = [

@@ -207,3 +207,12 @@ def test_a_composite_designs_centre_stays_in_the_test(run):
     said = run("train t.csv").out
     assert "Tested on 8 unseen rows" in said
     assert float(said.partition("RMSE")[2].split()[0]) < 0.4
+
+
+@pytest.mark.parametrize(("risk", "said"), [(0.35, "are informative"), (0, "than guessing")])
+def test_a_rare_class_is_judged_by_its_probabilities_too(run, risk, said):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"worn": 1 * (rng.random(1500) < 0.2), "load": rng.random(1500)})
+    failed = rng.random(1500) < 0.02 + risk * table.worn
+    table.assign(state=np.where(failed, "failed", "sound")).to_csv("t.csv", index=False)
+    assert said in run("train t.csv --layers 2 --solver lbfgs --folds 3").out

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
+import bpxp
 from bpxp.matlab import load
 
 IW, B1 = np.array([[1.0, -2.0], [0.5, 3.0]]), np.array([[1.0], [-1.0]])
@@ -296,3 +297,10 @@ def test_genfunction_refusals(tmp_path, old, new, words):
 def test_genfunction_as_people_edit_it(tmp_path, old, new):
     (tmp_path / "f.m").write_text(MATRIX.replace(old, new), "utf-8")
     assert_allclose(load(tmp_path / "f.m", jit=False).predict(X), Y, rtol=1e-14)
+
+
+def test_an_export_is_not_taken_for_matlabs_own(tmp_path):
+    x = np.linspace(0, 1, 20)
+    bpxp.export(bpxp.matlab.fitnet(2).fit(x[:, None], x, epochs=1), tmp_path / "mine.m")
+    with pytest.raises(ValueError, match=r"an export for MATLAB to run.*bpxp\.load"):
+        bpxp.matlab.load(tmp_path / "mine.m")
