@@ -11,7 +11,7 @@ _IN_A_ROW, _SELDOM = 6, 0.15  # cycles that suffice, beside this share of zeros 
 _BY_CHANCE = 0.01  # that some step would seem closed, were the zeros and blanks scattered
 _LONGEST = 1100  # steps in a season: a week of ten-minute ones
 _LONGEST_TO_FIND = 31
-_LONGER_CYCLES = 3  # of a longer season, so that one holiday does not hide a weekly opening
+_LATEST_CYCLES = 3  # so that one holiday does not hide a weekly opening
 _NEARLY_ALL = 0.8  # of the shut steps, and of the open ones, for a driver to tell them apart
 
 
@@ -21,12 +21,16 @@ def applied(
     """(..., origins, steps, targets), with 0 or NaN at each closed step, as its history has."""
     y, steps = series.y, np.arange(1, forecasts.shape[-2] + 1)
     whole = [int(each) for each in seasons if each % 1 == 0 and each <= _LONGEST]
-    switched_on = _switched_on(series, origins, steps)
+    is_open, on = abs(y) > 0, _switched_on(series, int(origins.min()) + 1)
+    shut_anyway = on[: len(y)] & ~is_open
+    on_ahead = on[np.minimum(origins[:, None] + steps, len(on) - 1)]
     for season in whole:
         closed, blank = (mask[:, (steps - 1) % season] for mask in _closed(y, origins, season))
         for longer in (each for each in whole if each > season and each % season == 0):
-            closed &= ~_usually_open(y, origins, steps, longer)
-        forecasts = np.where(closed & ~switched_on, np.where(blank, np.nan, 0), forecasts)
+            closed &= ~_usually(is_open, origins, steps, longer)  # as on Friday evenings
+        if on_ahead.any():
+            closed &= ~on_ahead | _usually(shut_anyway, origins, steps, season)
+        forecasts = np.where(closed, np.where(blank, np.nan, 0), forecasts)
     return forecasts
 
 
@@ -56,23 +60,22 @@ def _closed(y: np.ndarray, origins: np.ndarray, season: int) -> tuple[np.ndarray
     return closed, blank.sum(axis=1) > zero.sum(axis=1)
 
 
-def _usually_open(y: np.ndarray, origins: np.ndarray, steps: np.ndarray, season: int) -> np.ndarray:
-    """A mask (origins, steps, targets), by the latest seasons: Friday evenings, in a week."""
+def _usually(mask: np.ndarray, origins: np.ndarray, steps: np.ndarray, season: int) -> np.ndarray:
+    """(origins, steps, targets): whether it held at that phase in most of the latest seasons."""
     latest = same_phase(origins[:, None], steps, season)
-    rows = latest - season * np.arange(_LONGER_CYCLES)[:, None, None]
+    rows = latest - season * np.arange(_LATEST_CYCLES)[:, None, None]
     seen = (rows >= 0)[..., None]
-    was_open = seen & (abs(y[np.maximum(rows, 0)]) > 0)
-    return 2 * was_open.sum(axis=0) > seen.sum(axis=0)
+    held = seen & mask[np.maximum(rows, 0)]
+    return 2 * held.sum(axis=0) > seen.sum(axis=0)
 
 
-def _switched_on(series: Series, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """A mask (origins, steps, targets) of those that a driver, such as the opening hours, opens.
+def _switched_on(series: Series, known: int) -> np.ndarray:
+    """For each row of x and each target, whether a driver such as the opening hours says "open".
 
-    Such a driver has had one value at the steps that were shut, and others at the rest.
+    In the rows that are `known`, such a driver has one value when shut, and others when open.
     """
-    past = series.before(int(origins.min()) + 1)
-    on = np.zeros((len(origins), len(steps), past.y.shape[1]), bool)
-    rows = np.minimum(origins[:, None] + steps, len(series.x) - 1)
+    past = series.before(known)
+    on = np.zeros((len(series.x), past.y.shape[1]), bool)
     for target, values in enumerate(past.y.T):
         is_open = abs(values) > 0
         is_shut = ~is_open & np.logical_or.accumulate(~np.isnan(values))
@@ -80,7 +83,6 @@ def _switched_on(series: Series, origins: np.ndarray, steps: np.ndarray) -> np.n
             off = np.median(past.x[is_shut], axis=0)
             agrees = (past.x == off) == is_shut[:, None]
             shares = np.minimum(agrees[is_shut].mean(axis=0), agrees[is_open].mean(axis=0))
-            switches = np.flatnonzero(shares >= _NEARLY_ALL)
-            if len(switches):
-                on[..., target] = (series.x[:, switches] != off[switches]).all(axis=1)[rows]
+            if len(switches := np.flatnonzero(shares >= _NEARLY_ALL)):
+                on[:, target] = (series.x[:, switches] != off[switches]).all(axis=1)
     return on

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bpxp.forecast import floors, rolling
+from bpxp.forecast import closed, floors, rolling
 from bpxp.forecast.layout import Layout
 from bpxp.forecast.methods import Methods, Plan
 from bpxp.forecast.power import Power
@@ -34,19 +34,8 @@ class Fitted:
     @classmethod
     def of(cls, layout: Layout, history: Series, plan: Plan, engine: Engine) -> Fitted:
         methods, shares, trial = rolling.run(history, plan, engine)
-        actual, steps, spreads = trial.actual, 2 * trial.forecasts.shape[1], []
-        for j in range(history.y.shape[1]):
-            scale, growth = _scale(methods, j), np.arange(1, steps + 1) ** _SYSTEM_GROWTH
-            if methods.baselines:
-                growth = methods.baselines[j].growth(steps, len(history))
-            forecasts, swing = trial.forecasts[..., j], Swing()
-            if not Power.suits(trial.y[:, j]):
-                swing = Swing.of(forecasts[:, 0], actual[:, 0, j])
-            errors = scale.forward(actual[..., j]) - scale.forward(forecasts)
-            spread = Spread.of(swing.levelled(errors, forecasts), trial.origins, growth)
-            spreads.append(spread and replace(spread, swing=swing))
-        tested = trial, tuple(spreads), np.ones(len(spreads))
-        return cls(layout, history, methods, shares, *tested)
+        spreads = tuple(_spread(methods, trial, j) for j in range(history.y.shape[1]))
+        return cls(layout, history, methods, shares, trial, spreads, np.ones(len(spreads)))
 
     @property
     def left_out(self) -> np.ndarray:
@@ -65,8 +54,8 @@ class Fitted:
                 continue
             scale = _scale(self.methods, j)
             errors = scale.forward(actual[:, j]) - scale.forward(forecasts[:, j])
-            errors = spread.swing.levelled(errors, forecasts[:, j])
-            if len(errors := errors[~np.isnan(errors)]):
+            errors = spread.swing.levelled(errors, forecasts[:, j], actual[:, j])
+            if len(errors := errors[abs(errors) > 0]):
                 by_chance = special.fdtri(len(errors), spread.freedom[0], 1 - _SELDOM) ** 0.5
                 ratio = np.hypot.reduce(errors, initial=0) / np.sqrt(len(errors)) / spread.sizes[0]
                 widening[j] = ratio if ratio > by_chance else 1
@@ -84,12 +73,20 @@ class Fitted:
         (forecast,) = self.forecast(series, horizon, engine)
         y = without(series.y, self.methods.reading.undriven)
         ends, last = np.stack([forecast - np.inf, forecast + np.inf]), last_known(y)[-1]
+        methods, origin = self.methods, np.array([len(y) - 1])
+        read = methods.reading(series)
+        (is_closed,) = closed.applied(np.ones_like(ends[:1]), read, origin, methods.seasons) == 0
         for j, spread in enumerate(self.spreads):
             if spread:
                 age, scale = len(y) - 1 - last[j], _scale(self.methods, j)
                 half = self.widening[j] * spread.half_widths(age + horizon, coverage)[age:]
-                half *= spread.swing.widths(forecast[:, j], coverage)
+                half *= spread.swing(forecast[:, j])
+                if spread.stays_closed >= coverage:
+                    half[is_closed[:, j]] = 0
                 ends[..., j] = scale.back(scale.forward(forecast[:, j]) + np.array([-half, half]))
+                if spread.swing.power and methods.seasons:
+                    low, high = spread.swing.resting(read.y[:, j], methods.seasons[0], horizon)
+                    ends[..., j] = np.fmin(ends[0, :, j], low), np.fmax(ends[1, :, j], high)
 
         # Whatever the drivers add beyond their range so far is a guess: it may be none, or double.
         seen = self.history.x[: len(self.trial.y)]
@@ -101,10 +98,37 @@ class Fitted:
         # A latest value that was left out may yet prove to be a true leap.
         latest = last, np.arange(len(last))
         doubt = np.where(self.left_out[latest], y[latest], forecast)
-        methods, origin = self.methods, np.array([len(y) - 1])
-        history = methods.reading(series).y, origin, methods.seasons, methods.allow_negative
+        history = read.y, origin, methods.seasons, methods.allow_negative
         low, high = floors.floored(ends[:, None], *history, is_interval=True)[:, 0]
         return np.array([np.min([low, forecast, doubt], 0), np.max([high, forecast, doubt], 0)])
+
+
+def _spread(methods: Methods, trial: Trial, target: int) -> Spread | None:
+    y, forecasts, actual = (
+        trial.y[:, target],
+        trial.forecasts[..., target],
+        trial.actual[..., target],
+    )
+    scale, steps = _scale(methods, target), 2 * forecasts.shape[1]
+    growth = np.arange(1, steps + 1) ** _SYSTEM_GROWTH
+    if methods.baselines:
+        growth = methods.baselines[target].growth(steps, len(y))
+    errors = scale.forward(actual) - scale.forward(forecasts)
+    if Power.suits(y):
+        return Spread.of(errors, trial.origins, growth)
+
+    # The scale is linear, so a swing takes its place. Some errors say nothing of the others' size:
+    # a closed step's 0, and those of forecasts from before the series had left 0.
+    exact = (forecasts == 0) & (actual == 0)
+    begun = np.logical_or.accumulate(abs(y) > 0)[trial.origins, None]
+    telling = begun & ~exact
+    swing = Swing.of(forecasts, np.where(telling, actual, np.nan))
+    levelled = np.where(telling, swing.levelled(errors, forecasts, actual), np.nan)
+    spread = Spread.of(levelled, trial.origins, growth)
+    if not spread:
+        return Spread.of(errors, trial.origins, growth)
+    zeros = np.count_nonzero(forecasts[:, 0] == 0)
+    return replace(spread, swing=swing, stays_closed=float(exact[:, 0].sum() / (zeros + 1)))
 
 
 def _scale(methods: Methods, target: int) -> Power:

@@ -35,6 +35,7 @@ class Spread:
     trust: float  # in that shape
     slope_beyond: float  # the last knot
     swing: Swing = field(default_factory=Swing)  # by which the errors were levelled
+    stays_closed: float = 0.0  # the chance that a closed step is truly 0
 
     @classmethod
     def of(cls, errors: np.ndarray, origins: np.ndarray, growth: np.ndarray) -> Spread | None:

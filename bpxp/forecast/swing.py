@@ -1,64 +1,74 @@
-"""How errors grow with the forecast, in a series that rests on 0 or crosses it.
+"""How errors' size follows the forecast, in a series that rests on 0 or crosses it.
 
 No `Power` suits such a series. Errors of one size would be too small for a shop's busy hours, and
 would pass the test only by the hours when it is shut.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+
+from bpxp.forecast.series import same_phase
 
 _POWERS = (0.25, 0.5, 0.75, 1.0)  # a count's is 0.5, and a percentage error's 1
 _BASES = (0.01, 0.03, 0.1, 0.3)  # of the range of the forecasts
 _EVIDENCE = 4.0  # in log odds, against errors of one size
-_FEWEST_MISSES = 3  # for the exact zeros to be set apart
+_LEAP = 0.5  # of the true value's level, that an error is held against at the least
+_RESTING, _RESTING_SEASONS = 0.05, 19  # of the span; and enough to hold 90% of later values
 
 
 @dataclass(frozen=True)
 class Swing:
     """An error's size is in step with (base + level) ** power.
 
-    The level is 0 at the `least` forecast that was tested, and 1 at `span` above that.
+    The level is the forecast's distance from the `calm` one, in units of `span`.
     """
 
-    least: float = 0.0
+    calm: float = 0.0
     span: float = 1.0
     base: float = 1.0
     power: float = 0.0
-    shut: float = 0.0  # the chance that a forecast of 0 is exactly right
 
     @classmethod
     def of(cls, forecasts: np.ndarray, actual: np.ndarray) -> Swing:
-        """The likeliest, given forecasts of one step ahead, whose errors are nearly independent."""
-        known = ~np.isnan(actual)
-        forecasts, actual = forecasts[known], actual[known]
-        exact = (forecasts == 0) & (actual == 0)
-        errors, rest = (actual - forecasts)[~exact], forecasts[~exact]
-        if np.count_nonzero(errors) < _FEWEST_MISSES:
+        """The likeliest, from forecasts (origins, steps). `actual` is NaN where none counts."""
+        errors = actual - forecasts
+        tested = (abs(errors) > 0).any(axis=0)
+        known = ~np.isnan(errors[:, tested])
+        next_ones = forecasts[~np.isnan(errors[:, 0]), 0]
+        if not (tested[0] and np.ptp(next_ones) > 0):
             return cls()
-        alike = cls(shut=float(exact.sum() / ((forecasts == 0).sum() + 1)))
-        if not np.ptp(rest):
-            return alike
-        errors /= abs(errors).max()
+        ends, span = (float(next_ones.min()), float(next_ones.max())), float(np.ptp(next_ones))
+        errors, forecasts = np.nan_to_num(errors[:, tested] / span), forecasts[:, tested]
+        counts = known.sum(axis=0)
+        weights = counts / (np.flatnonzero(tested) + 1)  # an octave of steps counts about once
 
         def cost(swing: Swing) -> float:
-            """Minus the log likelihood of normal errors, with their scale at its best."""
-            sizes = swing(rest)
-            return len(rest) * np.log(np.mean((errors / sizes) ** 2)) / 2 + np.log(sizes).sum()
+            """Minus the log likelihood of a normal error, with each step's scale at its best."""
+            sizes = np.where(known, swing(forecasts), 1)
+            variances = np.square(errors / sizes).sum(axis=0) / counts
+            by_step = np.log(variances) / 2 + np.log(sizes).sum(axis=0) / counts
+            return float(np.average(by_step, weights=weights))
 
-        spanned = replace(alike, least=float(rest.min()), span=float(np.ptp(rest)))
-        each = (replace(spanned, base=base, power=power) for base in _BASES for power in _POWERS)
+        each = [cls(end, span, base, power) for end in ends for base in _BASES for power in _POWERS]
         best = min(each, key=cost)
-        return best if cost(best) + _EVIDENCE < cost(alike) else alike
+        # Only the errors of one step ahead are independent, so the evidence counts no more.
+        return best if len(next_ones) * (cost(cls()) - cost(best)) > _EVIDENCE else cls()
 
     def __call__(self, forecasts: np.ndarray) -> np.ndarray:
-        return (self.base + np.maximum(forecasts - self.least, 0) / self.span) ** self.power
+        return (self.base + abs(forecasts - self.calm) / self.span) ** self.power
 
-    def levelled(self, errors: np.ndarray, forecasts: np.ndarray) -> np.ndarray:
-        """The errors at one size. A closed step's 0 says nothing of the others', and is NaN."""
-        exact = (forecasts == 0) & (errors == 0) & (self.shut > 0)
-        return np.where(exact, np.nan, errors / self(forecasts))
+    def levelled(self, errors: np.ndarray, forecasts: np.ndarray, actual: np.ndarray) -> np.ndarray:
+        """The errors at one size. A leap out of the calm, as at a reopening, is not magnified."""
+        return errors / np.maximum(self(forecasts), self(self.calm + _LEAP * (actual - self.calm)))
 
-    def widths(self, forecasts: np.ndarray, coverage: float) -> np.ndarray:
-        """A factor on the interval about each forecast."""
-        return np.where((forecasts == 0) & (self.shut >= coverage), 0, self(forecasts))
+    def resting(self, y: np.ndarray, season: float, steps: int) -> np.ndarray:
+        """The least and the greatest recent value at each next step's phase; NaN unless it rests.
+
+        Solar power rests near 0 at night, and stays there though the forecast may stray.
+        """
+        latest = same_phase(np.array(len(y) - 1), np.arange(1, steps + 1), round(season))
+        rows = latest - round(season) * np.arange(_RESTING_SEASONS)[:, None]
+        values = np.where(rows >= 0, y[np.maximum(rows, 0)], np.nan)
+        ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        return np.where((abs(ends - self.calm) < _RESTING * self.span).all(axis=0), ends, np.nan)

@@ -104,3 +104,33 @@ def test_intervals_hold_at_the_busy_times_and_are_narrow_at_the_rest(simulate):
         inside += list(((low <= y) & (y <= high))[busy])
         assert np.median((high - low)[~busy]) < 0.2 * np.median((high - low)[busy])
     assert 0.82 < np.mean(inside) < 0.99
+
+
+def test_a_driver_of_one_long_closure_does_not_open_a_closed_day():
+    sales, x = shop(45, np.nan), np.zeros((322, 1))
+    sales.iloc[80:200], x[80:200] = np.nan, 1
+    forecast = Forecaster(season=7).fit(sales.to_numpy()[20:], x[20:315]).predict(7, x[315:])
+    assert np.flatnonzero(np.isnan(forecast)).tolist() == [2]
+
+
+def test_a_relaunch_widens_the_intervals_within_reason():
+    days = np.arange(217)
+    y = np.random.default_rng(0).poisson(20 * ((days < 150) | (days >= 210))) + 0.0
+    f = Forecaster(season=7).fit(y[:200])
+    with pytest.warns(UserWarning, match="wider"):
+        f.update(y[200:])
+    assert 28 < f.predict_interval(7)[1][-1] < 200
+
+
+def test_a_series_that_is_just_launched_is_not_judged_by_its_zeros():
+    y = np.random.default_rng(0).poisson(20, 150) * (np.arange(150) >= 115)
+    low, high = Forecaster().fit(y[:120]).predict_interval(30)
+    assert np.mean((low <= y[120:]) & (y[120:] <= high)) > 0.9
+
+
+def test_a_night_just_below_zero_is_inside_its_interval():
+    rng, sun = np.random.default_rng(1), np.tile([0, 0, 0, 30, 80, 100, 80, 30], 42)
+    y = sun * rng.beta(3, 1.5, 42).repeat(8) + rng.normal(-0.3, 0.05, len(sun))
+    low, high = Forecaster(season=8).fit(y[:280]).predict_interval(56)
+    inside, night = (low <= y[280:]) & (y[280:] <= high), sun[280:] == 0
+    assert min(inside[night].mean(), inside[~night].mean()) > 0.8
