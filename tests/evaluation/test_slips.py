@@ -100,3 +100,19 @@ def test_a_lone_control_is_learnt_from(settings):
     x["catalyst"] = settings[:4] * 7 + settings[4:]
     y = np.append(rng.normal(70, 2, 28), 7)
     assert MLPRegressor().fit(x, y).predict(x[-1:])[0] < 35
+
+
+@pytest.mark.parametrize("row", [0, 29])
+@pytest.mark.parametrize("factor", [0.1, 10, 1000])
+def test_a_slip_at_the_end_of_a_straight_line_is_found(row, factor):
+    x = np.arange(30.0)
+    y = 50 + x + np.random.default_rng(0).normal(0, 1, 30)
+    y[row] *= factor
+    assert mistyped(x, y).tolist() == [row]
+
+
+def test_the_one_hit_in_a_screen_is_kept():
+    pairs = np.indices((6, 6)).reshape(2, -1).T + 0.0
+    for y in np.random.default_rng(0).uniform(1, 6, (20, 36)):
+        y[15] = 83
+        assert not len(slips.mistyped(pairs, y[:, None], np.ones(2, bool)))
