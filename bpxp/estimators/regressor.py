@@ -31,6 +31,7 @@ from bpxp.nn.tasks import Counts, Values
 _MOST_NAMED = 10  # rows, in a warning
 # From few runs, each target gets a model of its own: one may be a power law, and the next a plane.
 _MOST_ROWS_APART, _MOST_TARGETS_APART = 150, 8
+_FEWEST_ZEROS = 5  # among whole numbers, for them to be counts
 _SKEWED = 1.0  # the skewness from which a target that is never negative is taken to be bound by 0
 _ROUNDING = 1e-12  # of the targets' scale, that scaling and unscaling may move a 0 by
 # Centring rounds away the digits of a target under this share of the mean, and its log needs them.
@@ -223,16 +224,19 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return rows
 
     def _finish(self, rows: Rows, problem: Problem) -> None:
-        """A skewed target that is never negative gets answers that are not."""
+        """Counts, and skewed targets that are never negative, get answers that are not."""
         y, scaling = self._unscaled(rows.t), self.model_.scaling.tables
         least = np.where(abs(y) < _ROUNDING * scaling["scale"], 0, y).min(axis=0)
-        skewed = (least >= 0) & (skewness(y) > _SKEWED)
-        if skewed.any() and (problem.settings.leave_the_model_open or self.n_networks_ > 1):
+        rounding = _ROUNDING * scaling["scale"]
+        zeros = (abs(y) < rounding).sum(axis=0)
+        counts = (abs(y - y.round()) < rounding).all(axis=0) & (zeros >= _FEWEST_ZEROS)
+        floored = (least >= 0) & (counts | (skewness(y) > _SKEWED))
+        if floored.any() and (problem.settings.leave_the_model_open or self.n_networks_ > 1):
             # A model of the logs stays positive by itself, and may rightly go far below `least`.
             in_logs = all(group.choices.get("logged") for group in self.groups_)
-            floor = np.where(skewed, 0 if in_logs else least / 2, NO_FLOOR)
-            floored = Floored(np.arange(len(floor)), scaling["offset"], scaling["scale"], floor)
-            self.model_ = replace(self.model_, scaling=floored)
+            floor = np.where(floored, 0 if in_logs else least / 2, NO_FLOOR)
+            bounded = Floored(np.arange(len(floor)), scaling["offset"], scaling["scale"], floor)
+            self.model_ = replace(self.model_, scaling=bounded)
 
     def _to_scale_by(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         robust = isinstance(self._named_loss(), Absolute | Huber | Quantile)

@@ -57,7 +57,7 @@ def calibrated(
         posterior, variances = expected
         posterior = _in_proportion_if_borne_out(posterior, errors, variances[some], answers[some])
         scores = posterior.scores(errors, variances[some], answers[some])
-    noise, scores = fit_noise(x[some], answers[some], scores, model.schema, groups, weight)
+    noise, scores = fit_noise(x[some], answers[some], errors, scores, model.schema, groups, weight)
 
     known = x if learnt_from is None else learnt_from
     spread = moments(actual[tested], None)[1]

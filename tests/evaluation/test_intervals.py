@@ -164,3 +164,20 @@ def test_a_target_that_was_always_positive_may_be_negative_beyond_the_rows():
     y = 2.5 + 2.2 * np.cos(x[:, 0]) + rng.normal(0, 0.1, 100) - 0.25 * x[:, 0] ** 2
     assert y.min() > 0
     assert inside(bpxp.MLPRegressor().fit(x, y), far, 2.5 + 2.2 * np.cos(3) - 2.25).all()
+
+
+@pytest.mark.parametrize(("rows", "slope", "step"), [(100, 0, 0), (100, 1, 0), (60, 0, 30)])
+def test_intervals_hold_where_the_inputs_explain_little(rows, slope, step):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x = np.column_stack([rng.random(3000), rng.random(3000) < 0.5])[:, : 2 if step else 1]
+        y = 50 + slope * x[:, 0] + step * x[:, -1] + rng.normal(0, 2, 3000)
+        model = bpxp.MLPRegressor().fit(x[:rows], y[:rows])
+        assert inside(model, x[rows:], y[rows:]).mean() > 0.78
+
+
+def test_an_interval_for_counts_stops_at_zero():
+    rng = np.random.default_rng(0)
+    x = rng.random((60, 2))
+    low, _ = bpxp.MLPRegressor().fit(x, rng.binomial(3, 0.2 + 0.3 * x[:, 0])).predict_interval(x)
+    assert low.min() == 0
