@@ -92,6 +92,8 @@ def plan(
         main = trial.at_random(
             groups, np.zeros(len(y)) if classes is None else classes, folds, seed
         )
+        if question.groups is not None and groups.max() < question.groups.max():
+            main = main._replace(method=f"{main.method}, as those that share settings are joined")
         main = main if question.classify else trial.sparing_the_centre(main, x)
     elif order and order.time.min() < 0:
         raise ValueError(f"--time-order needs a date in every row of {order.column!r}.")

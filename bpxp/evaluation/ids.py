@@ -44,11 +44,22 @@ def repeating_id(table: pd.DataFrame) -> str | None:
     counts = {
         name: values.nunique()
         for name, column in table.items()
-        if is_id_name(name)
+        if (is_id_name(name) or _names_runs(table, name))
         and ((values := column.dropna()).dtype.kind == "O" or is_whole(values))
         and FEWEST_GROUPS <= values.nunique() < len(values)
     }
     return min(counts, key=counts.__getitem__, default=None)
+
+
+def _names_runs(table: pd.DataFrame, name: str) -> bool:
+    """Whether it is called "run" or the like, and each has a setting that it keeps throughout."""
+    if not _COUNTER_NAME.fullmatch(name) or _REPLICATE_NAME.fullmatch(name):
+        return False
+    runs = table.groupby(name)
+    if not FEWEST_GROUPS <= runs.ngroups <= len(table) / 2:
+        return False
+    others = table.drop(columns=name)
+    return bool(((runs.nunique().max() == 1) & (others.nunique() > 1)).any())
 
 
 def replicate_counter(x: pd.DataFrame) -> tuple[str, np.ndarray] | None:
@@ -59,6 +70,8 @@ def replicate_counter(x: pd.DataFrame) -> tuple[str, np.ndarray] | None:
         ):
             continue
         if x.shape[1] == 1 or not (column.dtype.kind == "O" or is_whole(column.dropna())):
+            continue
+        if _names_runs(x, name):
             continue
         things = labels(x.drop(columns=name))
         if things.max() < 0.75 * len(x) and labels(x).max() > 0.9 * len(x):

@@ -254,7 +254,8 @@ def _classes(findings: Findings, classes: np.ndarray) -> Verdict:
         scores.append(
             ("Accuracy, later rows", [ours, linear], "The share of forecasts that are right")
         )
-    sentences += _unfit(findings, slice(None))
+    if not _knows_the_odds(found, actual):
+        sentences += _unfit(findings, slice(None))
     return Verdict(
         found.actual.columns[0], headline, sentences, details, list(found.models), scores
     )

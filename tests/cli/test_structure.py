@@ -104,6 +104,12 @@ def test_a_row_with_no_group_is_refused(run):
     assert "Row 7 has no thing" in run("train t.csv --group thing", status=1).err
 
 
+def test_a_run_that_keeps_its_setting_is_a_thing_and_no_replicate_number():
+    runs, minutes = np.indices((6, 5)).reshape(2, -1)
+    table = pd.DataFrame({"run": runs + 1, "temp": 40 + 20 * (runs % 3), "minutes": 2**minutes})
+    assert relate(table, table.index, list(table), None).groups.tolist() == runs.tolist()
+
+
 def test_a_factor_that_several_columns_describe_is_no_specimen():
     grid = pd.DataFrame(np.indices((12, 4, 4, 5)).reshape(4, -1).T, columns=list("abcd"))
     table = grid.assign(area=np.random.default_rng(0).normal(size=12)[grid.a])
