@@ -271,6 +271,8 @@ def candidates(problem: Problem) -> list[Recipe]:
         recipes = [replace(recipe, n_networks=_NETWORKS_WHEN_LARGE) for recipe in recipes]
     if problem.sparse or problem.settings.n_networks == 1:  # whose weights apply to X itself
         recipes = [replace(recipes[0], n_networks=1, steps=None, smoothing=0.0)]
+    elif problem.settings.leave_the_model_open:
+        recipes = [replace(recipe, with_logs=True) for recipe in recipes]
     return [obeying(recipe, problem.settings) for recipe in recipes]
 
 

@@ -69,6 +69,8 @@ class Builder:
     def __call__(self, recipe: Recipe, seed: int, relevance: np.ndarray | None = None) -> Group:
         summary, (rows, outputs) = self.summary_for(recipe), self.targets.shape
         inputs = summary.inputs(recipe.steps, relevance)
+        if recipe.with_logs:
+            inputs += summary.logs_of_decades()
         columns, jit = sources(inputs), self.jit
         brief = recipe.is_linear and len(columns) * outputs * rows < _COMPILE_ABOVE
         if jit is None and brief and not resolve(self.backend).is_gpu:

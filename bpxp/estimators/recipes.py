@@ -66,6 +66,7 @@ class Recipe:
     max_fun: int | None = None
     cut_short: bool = False  # whether running out of epochs deserves a warning
     logged: bool = False  # whether a surface is of the targets' logs
+    with_logs: bool = False  # whether inputs that span decades are given in logs as well
     screened: bool = False  # whether it takes only the few columns that stand out
 
     @property

@@ -191,6 +191,7 @@ def untuned(
     summary = summary.only(np.flatnonzero(~summary.unused))
     levels = [len(np.unique(column)) for column in summary.matrix[:, summary.varying].T]
     designed = sum(2 < n <= _DESIGN_LEVELS for n in levels) > 1 and max(levels) <= _DESIGN_LEVELS
+    expects_logs = bool(summary.logs_of_decades())  # as whoever chose such levels did
     for kind in KINDS:
         scales = [summary.inputs(None), *summary.logged_inputs(exact=kind.name != "kriging")]
         for inputs in scales:
@@ -201,7 +202,7 @@ def untuned(
             columns = transforms.sources(inputs)
             ties = labels_of(0 * columns if kind.alike else columns)
             own = kind.odds_against - _ODDS_FOR_A_BEND * (designed and kind.name == "quadratic")
-            own += _ODDS_AGAINST_LOGS * (logged or inputs is not scales[0])
+            own += _ODDS_AGAINST_LOGS * (logged or not (inputs is scales[0] or expects_logs))
             handicap = odds + (own + _ODDS_A_PRIOR * ties.max()) * len(blocks)
             if starts and (kind.alike or kind.name != "linear" or ties.any()):
                 each = [starts] * len(blocks)

@@ -23,6 +23,7 @@ _STEPS_SIZE = 2.2  # the root sum of squares of one column's steps, at most
 _MOST_INDICATORS, _FEWEST_TO_INDICATE = 128, 100
 _KNEE = 1e-4  # of a positive column's least value, so that a power of it is all but linear in logs
 _DECADES = 100  # as a ratio
+_WIDE_BULK = 50  # likewise; an exponential distribution's is 22
 _MORE_SKEW = 1.0  # that a log may add, and still suit a column
 _ROUNDING = 4 * np.finfo(float).eps
 _TINY = np.finfo(float).tiny
@@ -178,13 +179,24 @@ class Summary:
         logs = np.log1p(x / knee)
         if not (suits := abs(skewness(logs)) < abs(skewness(x)) + _MORE_SKEW).any():
             return []
-        columns = columns[suits]
-        knee = knee[suits]
-        (mean, deviation) = moments(logs[:, suits], None)
-        logged = Logged(columns, knee, mean, deviation, knee * np.expm1(mean))
-        rest = self._standardised(np.setdiff1d(self.numeric, columns))
-        parts = logged, rest, self.indicators, *self.effects
+        rest = self._standardised(np.setdiff1d(self.numeric, columns[suits]))
+        parts = self._logged(columns[suits], knee[suits]), rest, self.indicators, *self.effects
         return [tuple(p for p in parts if len(p.columns))]
+
+    def logs_of_decades(self) -> tuple[Transform, ...]:
+        """Logs of the numbers whose bulk spans decades, as a series of doses does; or nothing.
+
+        Scaled as they stand, all but the largest of them would look alike.
+        """
+        x, last = self._sorted, (~np.isnan(self._sorted)).sum(axis=0) - 1
+        first, each = np.minimum((x <= 0).sum(axis=0), last), np.arange(len(self.varying))
+        low, high = (x[(first + level * (last - first)).astype(int), each] for level in _BULK)
+        wide = self.is_number[self.varying] & (x[0] >= 0) & (high > _WIDE_BULK * low)
+        return (self._logged(self.varying[wide], x[first, each][wide]),) if wide.any() else ()
+
+    def _logged(self, columns: np.ndarray, knee: np.ndarray) -> Logged:
+        mean, deviation = moments(np.log1p(self.matrix[:, columns] / knee), None)
+        return Logged(columns, knee, mean, deviation, knee * np.expm1(mean))
 
     def _standardised(self, columns: np.ndarray) -> Scaled:
         mean = self.mean[columns]

@@ -107,3 +107,19 @@ def test_a_row_of_no_weight_needs_no_group():
     x, boards = np.arange(13.0)[:, None], [*"aabbccddeeff", None]
     model = bpxp.MLPRegressor().fit(x, x[:, 0], np.arange(13) < 12, groups=boards)
     assert model.predict([[5.5]]) == pytest.approx(5.5, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_doses_that_span_decades_are_told_apart(seed):
+    doses = np.array([0, 0.01, 0.1, 1, 10, 100])[:, None]
+    risk, x = 0.03 + 0.95 * doses[:, 0] / (doses[:, 0] + 0.3), doses.repeat(40, axis=0)
+    dead = np.random.default_rng(seed).random(240) < risk.repeat(40)
+    assert_allclose(MLPClassifier().fit(x, dead).predict_proba(doses)[:, 1], risk, atol=0.15)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_curve_that_was_sampled_in_log_time_is_followed(seed):
+    hours = np.array([0, 0.25, 0.5, 1, 2, 4, 6, 8, 12, 24, 48]).repeat(3)
+    truth = 10 * (np.exp(-0.15 * hours) - np.exp(-2 * hours))
+    y = truth * np.random.default_rng(seed).lognormal(0, 0.1, 33)
+    assert_allclose(MLPRegressor().fit(hours[:, None], y).predict(hours[:, None]), truth, atol=1)
