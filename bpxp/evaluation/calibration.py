@@ -11,7 +11,7 @@ from bpxp.evaluation.designs import with_design
 from bpxp.evaluation.noise import fit_noise
 from bpxp.fitted import FittedModel
 from bpxp.fitted.extent import Extent
-from bpxp.fitted.inputs import moments, root_mean_square
+from bpxp.fitted.inputs import Summary, moments, root_mean_square
 from bpxp.fitted.intervals import Intervals, Posterior
 from bpxp.fitted.schema import Matrix, pieces
 from bpxp.jit import Engine
@@ -19,6 +19,7 @@ from bpxp.jit import Engine
 _MOST_SCORES, _FEWEST_SCORED_ROWS = 20_000, 2000  # which settle a quantile to a part in 100
 _GRADIENTS, _FEWEST_GRADIENT_ROWS = 128, 16  # rows times outputs, to measure influence by
 _FAR_NARROWER = 2.0  # times; a smaller gain from another size of noise might be chance
+_DECADE = 10
 _TINY = np.finfo(float).tiny
 
 
@@ -117,4 +118,23 @@ def _extent(
     influence = np.minimum(influence, spread[:, None])  # which a steep stretch can seem to exceed
     # Any column may have an effect that the noise hid.
     hidden = root_mean_square(errors) / np.sqrt(x.shape[1])
-    return Extent.of(x, model.schema, np.hypot(np.nan_to_num(influence), hidden[:, None]))
+    extent = Extent.of(x, model.schema, np.hypot(np.nan_to_num(influence), hidden[:, None]))
+    logs = Summary(x[some_rows(len(x), _FEWEST_SCORED_ROWS)], model.schema, None).logs_of_decades()
+    return _in_decades(extent, model, sample, logs[0].columns, engine) if logs else extent
+
+
+def _in_decades(
+    extent: Extent, model: FittedModel, x: np.ndarray, wide: np.ndarray, engine: Engine | None
+) -> Extent:
+    """For columns that span decades, a gap must span one too; and the way down to 0 is long."""
+    gaps, per_decade = extent.gaps.copy(), np.zeros_like(extent.influence)
+    for j in wide:
+        starts, ends = gaps[:, :, j]
+        gaps[1, :, j] = np.where(ends > _DECADE * starts, ends, starts)
+        if (low := model.schema.ranges[j, 0]) > 0:
+            is_j = np.arange(x.shape[1]) == j
+            least, more = (
+                model.answers(np.where(is_j, v, x), engine) for v in (low, _DECADE * low)
+            )
+            per_decade[:, j] = root_mean_square(np.nan_to_num(more - least))
+    return replace(extent, gaps=gaps, per_decade=per_decade)

@@ -22,6 +22,7 @@ _COUNTER_NAME = re.compile(
     rf"(?i)({_REPLICATE}|trial|run|reading|measurement|sample|specimen|test)({NUMBER})?"
 )
 _MOST_REPLICATES = 12
+_STEADY = 0.1  # of a setting's variance, that measuring it may add within a run
 
 
 def is_id_name(name: str) -> bool:
@@ -59,7 +60,9 @@ def _names_runs(table: pd.DataFrame, name: str) -> bool:
     if not FEWEST_GROUPS <= runs.ngroups <= len(table) / 2:
         return False
     others = table.drop(columns=name)
-    return bool(((runs.nunique().max() == 1) & (others.nunique() > 1)).any())
+    numbers = others.select_dtypes("number")
+    steady = numbers.groupby(table[name]).var().mean() < _STEADY * numbers.var()
+    return bool(steady.any() or ((runs.nunique().max() == 1) & (others.nunique() > 1)).any())
 
 
 def replicate_counter(x: pd.DataFrame) -> tuple[str, np.ndarray] | None:

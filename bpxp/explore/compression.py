@@ -68,7 +68,7 @@ def compress(model: Any, X: Any = None, max_weights: int = 500, *, seed: int = 0
     summary = Summary(given, fitted.schema, None)
     summary = summary.only(np.flatnonzero(~summary.unused & _used(fitted)))
     summary.effects = tuple(t for t in fitted.members[0].inputs if isinstance(t, LookedUp))[:1]
-    inputs = summary.inputs(None)
+    inputs = summary.inputs(None) + summary.logs_of_decades()
     blank, t, loss = _task(fitted, fitted.answers(x))
     z = transforms.apply(inputs, x, np)
     network, solver = _taught(z, t, _layers(z.shape[1], t.shape[1], most), loss, seed)
@@ -112,7 +112,12 @@ def _made_up(
     a, b, c = given[rng.integers(len(given), size=(3, n))]
     x: Any = np.where(rng.random(a.shape) < _SWAPPED, b, a)
     crowding = min(1, _CROWDED / len(given))
-    moved = x + crowding * rng.random(a.shape) * np.nan_to_num(c - x)
+    share = crowding * rng.random(a.shape)
+    moved = x + share * np.nan_to_num(c - x)
+    for logs in Summary(given, model.schema, None).logs_of_decades():  # which move by a factor
+        j = logs.columns
+        start, end = x[:, j] + logs.knee, c[:, j] + logs.knee
+        moved[:, j] = start * np.nan_to_num(end / start, nan=1) ** share[:, j] - logs.knee
     x = np.where(model.schema.is_category, x, moved)
     own = given[rng.permutation(len(given))[: n * 2 // 3]]
     return np.vstack([own, x])[:n] if with_given else x

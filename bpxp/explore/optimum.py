@@ -237,7 +237,9 @@ def _described(
     if model.intervals and len(model.intervals.residuals):
         low, high = (end[0].tolist() for end in model.interval(x, coverage))
         intervals = dict(zip(model.outputs, zip(low, high, strict=True), strict=True))
-    gap = np.minimum(row - space.low, space.high - row) / space.span
+    # Ten times the least dose is no bound, however near it is on a range of many decades.
+    unit = np.where(space.low > 0, np.minimum(space.span, space.low), space.span)
+    gap = np.minimum((row - space.low) / unit, (space.high - row) / space.span)
     roomy = space.varies & ~space.schema.is_category & ~(space.whole & (space.span == 1))
     stopped = tuple(names[roomy & (gap < _ON_A_BOUND)].tolist())
     outside = names[model.beyond(x)[0] > 0].tolist()

@@ -17,6 +17,7 @@ _PENALTY = 1e3  # for each such share that a row breaks one by
 _GENERATIONS, _PARENTS, _CHILDREN = 6, 48, 256
 _STARTS, _APART = 12, 0.1  # for the gradients, at least so many ranges from one another
 _LEVELS, _SCANS = 24, 4  # along each input, from the best row
+_LOW_DECADES = np.geomspace(1e-9, 0.03, 24)  # of a range, since even levels skip all the low doses
 
 
 class Limit(NamedTuple):
@@ -43,9 +44,8 @@ def evolved(merit: Merit, space: Space, x: np.ndarray, rng: np.random.Generator)
 
 def scanned(merit: Merit, space: Space, row: np.ndarray) -> np.ndarray:
     """The best of the rows that differ from this in one input, and of all those changes at once."""
-    levels = space.from_unit(
-        np.linspace(0, np.ones(len(row)), max([_LEVELS, *map(len, space.choices.values())]))
-    )
+    even = np.linspace(0, 1, max([_LEVELS, *map(len, space.choices.values())]))
+    levels = space.from_unit(np.outer(np.append(even, _LOW_DECADES), np.ones(len(row))))
     columns = np.flatnonzero(space.varies)
     tried = np.vstack([row, *(np.where(np.arange(len(row)) == i, levels, row) for i in columns)])
     values = merit(tried := space.nearest(tried))

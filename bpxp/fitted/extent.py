@@ -15,6 +15,7 @@ _ROWS_AN_AXIS, _MOST_AXES = 10, 100  # with fewer rows, every new one is off the
 _SPREADS_A_RANGE = 4  # at most, so that a long tail is not measured by its bulk
 # A category that was never seen differs from those that were, and not just from their mean.
 _NEW_CATEGORY = 1.5
+_LEAST_SHARE = 1e-4  # of a column's least value: anything smaller, such as 0, counts as this
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Extent:
     axes: np.ndarray  # (columns, axes): principal axes, which show how columns go together
     reach: np.ndarray  # (2, axes): the least and greatest position on each
     unseen: np.ndarray  # (2, columns): 1 if training had no blank; 1 if no unknown category
+    # (outputs, columns): how far each answer moves over the lowest decade, of a column with several
+    per_decade: np.ndarray | None = None
     # For a designed experiment: see `evaluation/designs.py`.
     hollow: np.ndarray | None = None  # (2,): squared radii between which there was no run
     sag: np.ndarray | None = None  # (outputs,): the deviation that this adds, half-way between them
@@ -84,7 +87,7 @@ class Extent:
         """The root of what each row's distance adds to each answer's variance, (rows, outputs)."""
         ranges, is_category = schema.ranges, schema.is_category  # a category's range is NaN
         if self.gaps.any() or self.axes.size:
-            return self._deviation(x, ranges, is_category)
+            return np.hypot(self._deviation(x, ranges, is_category), self._below(x, ranges[:, 0]))
         # Of a sparse matrix's many columns, only the few that leave their range add anything.
         j = np.flatnonzero(~((x >= ranges[:, 0]) & (x <= ranges[:, 1])).all(axis=0))
         return self._only(j)._deviation(x[:, j], ranges[j], is_category[j])
@@ -102,6 +105,14 @@ class Extent:
     def offsets(self, x: np.ndarray, schema: Schema) -> np.ndarray:
         """Of each row from the centre, in the numeric columns and in units of `spread`."""
         return np.nan_to_num((x - self.centre) / self.spread)[:, ~schema.is_category]
+
+    def _below(self, x: np.ndarray, low: np.ndarray) -> np.ndarray | float:
+        """A thousandth of the least dose is near it in plain units, but may act otherwise."""
+        if self.per_decade is None:
+            return 0.0
+        j = np.flatnonzero(self.per_decade.any(axis=0))
+        decades = -np.log10(np.clip(np.nan_to_num(x[:, j] / low[j], nan=1), _LEAST_SHARE, 1))
+        return np.hypot.reduce(decades[:, None, :] * self.per_decade[:, j], axis=2, initial=0)
 
     def _only(self, j: np.ndarray) -> Extent:
         by_column = self.influence, self.drift, self.centre, self.spread, self.gaps

@@ -183,7 +183,7 @@ class Summary:
         parts = self._logged(columns[suits], knee[suits]), rest, self.indicators, *self.effects
         return [tuple(p for p in parts if len(p.columns))]
 
-    def logs_of_decades(self) -> tuple[Transform, ...]:
+    def logs_of_decades(self) -> tuple[Logged, ...]:
         """Logs of the numbers whose bulk spans decades, as a series of doses does; or nothing.
 
         Scaled as they stand, all but the largest of them would look alike.

@@ -107,7 +107,9 @@ def test_a_row_with_no_group_is_refused(run):
 def test_a_run_that_keeps_its_setting_is_a_thing_and_no_replicate_number():
     runs, minutes = np.indices((6, 5)).reshape(2, -1)
     table = pd.DataFrame({"run": runs + 1, "temp": 40 + 20 * (runs % 3), "minutes": 2**minutes})
-    assert relate(table, table.index, list(table), None).groups.tolist() == runs.tolist()
+    measured = table.assign(temp=table.temp + np.random.default_rng(0).normal(0, 0.3, 30))
+    for form in (table, measured):
+        assert relate(form, form.index, list(form), None).groups.tolist() == runs.tolist()
 
 
 def test_a_factor_that_several_columns_describe_is_no_specimen():

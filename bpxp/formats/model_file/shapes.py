@@ -13,7 +13,7 @@ _EXTENT_AXES = {
     **{"influence": "mc", "drift": "mc", "centre": "c", "spread": "c"},
     **{"gaps": "2gc", "axes": "ca", "reach": "2a", "unseen": "2c"},
 }
-_OPTIONAL_EXTENT_AXES = {"hollow": "2", "sag": "m"}, {"aliased": "m"}
+_OPTIONAL_EXTENT_AXES = {"hollow": "2", "sag": "m"}, {"aliased": "m"}, {"per_decade": "mc"}
 
 
 def expect(what: str, array: Any, axes: str, sizes: dict[str, int], kinds: str = "f") -> None:
