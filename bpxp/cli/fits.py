@@ -20,6 +20,7 @@ from bpxp.cli.testing import Test
 
 _SLOW_ROWS = 10_000  # from here, a fit shows its epochs as well
 _ABREAST_CELLS = 500_000  # of a table; a larger one's fit keeps every core busy by itself
+_FEWEST_ABREAST = 120  # rows; a smaller fit is nearly all Python, and threads only slow it down
 _MOST_ABREAST = 6  # more would only queue for Python
 
 
@@ -32,6 +33,7 @@ class Fits:
         small = len(test.y) < _SLOW_ROWS and test.x.size <= _ABREAST_CELLS
         self.side_by_side = small and estimator.backend == "numpy" and not estimator.time_limit
         most = min(_MOST_ABREAST, test.fits + 1) if self.side_by_side else 1
+        most = most if len(test.y) >= _FEWEST_ABREAST else 1
         self.abreast = min(thread_count(), most)
 
     def each(self, parts: Sequence[np.ndarray]) -> Iterator[Any]:
