@@ -21,6 +21,7 @@ _DATE_NAME = re.compile(
 )
 _PLAINLY_DATES = 8  # distinct values such as 20240131, in more than one month, under any name
 _FEW_LEVELS, _OFTEN = 10, 5  # so few numbers beside a word that comes so often: 2, 4, more
+_NUMBERED_LABEL = re.compile(r"(\d\d?)[.):]? +([^\d±×].*)")
 _CODE = re.compile(r"0\d+|\d{17,}")  # an ID with leading zeros, or more digits than a float holds
 
 
@@ -78,7 +79,11 @@ class Cells:
             return "date"
         if self._are_codes() or self._are_ratios_or_seasons():
             return "category"
-        if self._are_numbers():
+        first = next(compress(self.plain, self.filled), "")
+        begins_with_a_date = any(spelling.moments(first) or ())  # 2024 Q1 is no number with a unit
+        if begins_with_a_date and self._mostly(self._where(spelling.moments)):
+            return "date"
+        if not self._are_numbered_labels() and self._are_numbers():
             return "number"
         return "date" if self._mostly(self._where(spelling.moments)) else "category"
 
@@ -123,7 +128,7 @@ class Cells:
         return bool(all_digits or (padded.any() and self._mostly(padded)))
 
     def _are_ratios_or_seasons(self) -> bool:
-        """Such as 1:20 and 70:30, which look like times; or 2010-11, which looks like a month."""
+        """Such as 1:20 and 70:30, which look like times; or years such as 2010-11 and 1960-64."""
         each = (
             re.fullmatch(r"([1-9]\d*)([:-])(\d+)", text)
             for text in compress(self.plain, self.filled)
@@ -132,7 +137,16 @@ class Cells:
         if len(pairs) < max(2, self.filled.sum()):
             return False
         ratios = all(mark == ":" and (1 in (a, b) or a + b == 100) for a, mark, b in pairs)
-        return ratios or all(mark == "-" and (a + 1) % 100 == b for a, mark, b in pairs)
+        seasons = all(mark == "-" and (a + 1) % 100 == b for a, mark, b in pairs)
+        spans = all(mark == "-" and a > 1000 and max(a % 100, 12) < b < 100 for a, mark, b in pairs)
+        return ratios or seasons or spans
+
+    def _are_numbered_labels(self) -> bool:
+        """Such as a survey's 1. Single and 2. Married, which look like numbers with units."""
+        each = list(map(_NUMBERED_LABEL.fullmatch, self.plain))
+        found = [match.groups() for match in each if match]
+        one_to_one = len(found) == len(dict(found)) == len({word for _, word in found})
+        return len(found) > 1 and one_to_one and self._mostly(self._where(bool, each))
 
     def _are_numbers(self) -> bool:
         """Letters that touch the digits are a unit if all agree; 1st, 2nd and 4A, 4B are words."""

@@ -49,6 +49,7 @@ _DAYS = [  # in those with a and b, either may be the day
         r"(?P<a>\d\d?(?=/)|\d\d)[-/.](?P<b>\d\d?(?=/)|\d\d)[-/.](?P<y>\d\d)",
         rf"{_D}[- ]{_NAME}[- ](?P<y>\d\d(?:\d\d)?)",
         rf"{_NAME}(?: {_D},?)?[- ]{_Y}",
+        rf"{_Y}[- ]{_NAME}",
         r"(?P<y>(?:1[6-9]|2[01])\d\d)(?:[-/M](?P<m>\d\d)|年(?P<a_month>\d\d?)月)",
         r"(?P<m>\d\d)/(?P<y>(?:19|20)\d\d)",
         rf"{_Y}[- ]?Q(?P<quarter>[1-4])",

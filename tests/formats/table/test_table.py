@@ -116,6 +116,11 @@ def test_categories_in_every_row_do_not_outvote_the_names(read, names, categorie
         ("007|12|?", ["007", "12", None]),
         ("9007199254740993|1", [9007199254740993, 1]),
         ("0|0.5|10", [0, 0.5, 10]),
+        ("1. Single|2. Married|2. Married", ["1. Single", "2. Married", "2. Married"]),
+        ("1 low|3 high|2 medium", ["1 low", "3 high", "2 medium"]),
+        ("1 kg|2 kg", [1, 2]),
+        ("1500 rpm|2000 rpm", [1500, 2000]),
+        ("1960-64|1965-69", ["1960-64", "1965-69"]),
         ("1st|2nd|3rd|3rd", ["1st", "2nd", "3rd", "3rd"]),
         ("|".join(["2", "4", "more"] * 5), ["2", "4", "more"] * 5),
         ("TRUE|false|", [True, False, None]),
@@ -127,6 +132,13 @@ def test_categories_in_every_row_do_not_outvote_the_names(read, names, categorie
 )
 def test_values(read, cells, expected):
     assert listed(read(one_column(cells))["x"]) == expected
+
+
+@pytest.mark.parametrize("cells", ["1998 Q1|1998 Q2|1998 Q3", "1998 Jan|1998 Apr|1998 Jul"])
+def test_a_year_and_its_part_are_no_number_with_a_unit(read, cells):
+    assert [(day.year, day.month) for day in read(one_column(cells))["x"]] == [
+        (1998, month) for month in (1, 4, 7)
+    ]
 
 
 @pytest.mark.parametrize(
