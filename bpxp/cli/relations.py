@@ -42,6 +42,9 @@ def relate(
     elif shared := specimens.shared_measurements(table[[n for n in inputs if n not in unusable]]):
         found.append((columns.labels(table[shared]), f"the same {listed(shared)}"))
         unusable |= dict.fromkeys(specimens.numbering(table[shared]), "groups")
+    elif name := ids.run_id(table):
+        found.append((columns.labels(table[[name]]), f"the same {name}"))
+        unusable[name] = "groups"
     if not found:
         return Relations(None, "", {})
     groups, reason = found[-1]

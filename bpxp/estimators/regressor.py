@@ -226,9 +226,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _finish(self, rows: Rows, problem: Problem) -> None:
         """Counts, and skewed targets that are never negative, get answers that are not."""
         y, scaling = self._unscaled(rows.t), self.model_.scaling.tables
-        least = np.where(abs(y) < _ROUNDING * scaling["scale"], 0, y).min(axis=0)
         rounding = _ROUNDING * scaling["scale"]
-        zeros = (abs(y) < rounding).sum(axis=0)
+        is_zero = abs(y) < rounding
+        least, zeros = np.where(is_zero, 0, y).min(axis=0), is_zero.sum(axis=0)
         counts = (abs(y - y.round()) < rounding).all(axis=0) & (zeros >= _FEWEST_ZEROS)
         floored = (least >= 0) & (counts | (skewness(y) > _SKEWED))
         if floored.any() and (problem.settings.leave_the_model_open or self.n_networks_ > 1):

@@ -19,7 +19,7 @@ from bpxp.jit import Engine
 _MOST_SCORES, _FEWEST_SCORED_ROWS = 20_000, 2000  # which settle a quantile to a part in 100
 _GRADIENTS, _FEWEST_GRADIENT_ROWS = 128, 16  # rows times outputs, to measure influence by
 _FAR_NARROWER = 2.0  # times; a smaller gain from another size of noise might be chance
-_DECADE = 10
+_DECADE, _MOST_PROBED = 10, 20  # the latter of columns, since each costs two predictions
 _TINY = np.finfo(float).tiny
 
 
@@ -128,10 +128,11 @@ def _in_decades(
 ) -> Extent:
     """For columns that span decades, a gap must span one too; and the way down to 0 is long."""
     gaps, per_decade = extent.gaps.copy(), np.zeros_like(extent.influence)
+    strongest = wide[np.argsort(-extent.influence[:, wide].max(axis=0))[:_MOST_PROBED]]
     for j in wide:
         starts, ends = gaps[:, :, j]
         gaps[1, :, j] = np.where(ends > _DECADE * starts, ends, starts)
-        if (low := model.schema.ranges[j, 0]) > 0:
+        if (low := model.schema.ranges[j, 0]) > 0 and j in strongest:
             is_j = np.arange(x.shape[1]) == j
             least, more = (
                 model.answers(np.where(is_j, v, x), engine) for v in (low, _DECADE * low)

@@ -45,16 +45,23 @@ def repeating_id(table: pd.DataFrame) -> str | None:
     counts = {
         name: values.nunique()
         for name, column in table.items()
-        if (is_id_name(name) or _names_runs(table, name))
+        if is_id_name(name)
         and ((values := column.dropna()).dtype.kind == "O" or is_whole(values))
         and FEWEST_GROUPS <= values.nunique() < len(values)
     }
     return min(counts, key=counts.__getitem__, default=None)
 
 
+def run_id(table: pd.DataFrame) -> str | None:
+    """A column that numbers runs of several rows. A specimen's readings may look the same."""
+    return next((name for name in table if _names_runs(table, name)), None)
+
+
 def _names_runs(table: pd.DataFrame, name: str) -> bool:
     """Whether it is called "run" or the like, and each has a setting that it keeps throughout."""
     if not _COUNTER_NAME.fullmatch(name) or _REPLICATE_NAME.fullmatch(name):
+        return False
+    if table[name].dtype.kind != "O" and not is_whole(table[name].dropna()):
         return False
     runs = table.groupby(name)
     if not FEWEST_GROUPS <= runs.ngroups <= len(table) / 2:

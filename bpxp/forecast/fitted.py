@@ -34,7 +34,8 @@ class Fitted:
     @classmethod
     def of(cls, layout: Layout, history: Series, plan: Plan, engine: Engine) -> Fitted:
         methods, shares, trial = rolling.run(history, plan, engine)
-        spreads = tuple(_spread(methods, trial, j) for j in range(history.y.shape[1]))
+        each = enumerate(np.unstack(trial.actual, axis=-1))
+        spreads = tuple(_spread(methods, trial, j, actual) for j, actual in each)
         return cls(layout, history, methods, shares, trial, spreads, np.ones(len(spreads)))
 
     @property
@@ -103,12 +104,8 @@ class Fitted:
         return np.array([np.min([low, forecast, doubt], 0), np.max([high, forecast, doubt], 0)])
 
 
-def _spread(methods: Methods, trial: Trial, target: int) -> Spread | None:
-    y, forecasts, actual = (
-        trial.y[:, target],
-        trial.forecasts[..., target],
-        trial.actual[..., target],
-    )
+def _spread(methods: Methods, trial: Trial, target: int, actual: np.ndarray) -> Spread | None:
+    y, forecasts = trial.y[:, target], trial.forecasts[..., target]
     scale, steps = _scale(methods, target), 2 * forecasts.shape[1]
     growth = np.arange(1, steps + 1) ** _SYSTEM_GROWTH
     if methods.baselines:

@@ -112,6 +112,14 @@ def test_a_run_that_keeps_its_setting_is_a_thing_and_no_replicate_number():
         assert relate(form, form.index, list(form), None).groups.tolist() == runs.tolist()
 
 
+def test_a_trial_number_that_sets_the_load_does_not_hide_the_specimens():
+    table = things(30, 6)
+    table = table.assign(trial=table.groupby("thing").cumcount() + 1).drop(columns="y")
+    table["load"] = 10 * table.trial
+    for form in (table.drop(columns="thing"), table.rename(columns={"thing": "subject"})):
+        assert relate(form, form.index, list(form), None).groups.tolist() == table.thing.tolist()
+
+
 def test_a_factor_that_several_columns_describe_is_no_specimen():
     grid = pd.DataFrame(np.indices((12, 4, 4, 5)).reshape(4, -1).T, columns=list("abcd"))
     table = grid.assign(area=np.random.default_rng(0).normal(size=12)[grid.a])
