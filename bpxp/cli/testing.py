@@ -14,6 +14,10 @@ from bpxp.fitted import FittedModel
 from bpxp.fitted.intervals import Intervals, Separate
 from bpxp.report.assessment import Assessment, Fit, assess
 
+# A drift is measured on about three stretches, each of which errs as one. This is Student's 90%
+# point for so few, over the normal's.
+_FEW_TESTS = 1.43
+
 
 @dataclass
 class Test:
@@ -60,7 +64,7 @@ class Test:
         waits = [x[held, column] - np.nanmax(x[learn, column]) for learn, held in later.splits]
         drift = np.zeros_like(extent.drift)
         added = np.fmax(_squares(later) - _squares(found), 0)
-        drift[:, column] = np.sqrt(added / np.hstack(waits).mean())
+        drift[:, column] = _FEW_TESTS * np.sqrt(added / np.hstack(waits).mean())
         return replace(
             model, intervals=replace(model.intervals, extent=replace(extent, drift=drift))
         )
