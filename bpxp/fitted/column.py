@@ -144,7 +144,7 @@ class Cells:
     def _are_numbered_labels(self) -> bool:
         """Such as a survey's 1. Single and 2. Married, which look like numbers with units."""
         each = list(map(_NUMBERED_LABEL.fullmatch, self.plain))
-        found = [match.groups() for match in each if match]
+        found = [(match[1], match[2]) for match in each if match]
         one_to_one = len(found) == len(dict(found)) == len({word for _, word in found})
         return len(found) > 1 and one_to_one and self._mostly(self._where(bool, each))
 
